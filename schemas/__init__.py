@@ -1,0 +1,1 @@
+"""Events and results, their limits, and reading them from files."""

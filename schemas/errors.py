@@ -1,0 +1,33 @@
+"""Errors whose message is meant for the user.
+
+AgristreamError
+├── FileError      a whole file cannot be read or written
+├── ServiceError   Kafka, PostgreSQL or a local server is out of reach or in the wrong state
+│   └── LogMismatch    Kafka's log no longer continues what PostgreSQL has applied
+└── ModelError     a model cannot be found, loaded or placed on the device
+    └── TooLittleData  training is skipped
+"""
+
+
+class AgristreamError(Exception):
+    pass
+
+
+class FileError(AgristreamError):
+    pass
+
+
+class ServiceError(AgristreamError):
+    pass
+
+
+class LogMismatch(ServiceError):
+    pass
+
+
+class ModelError(AgristreamError):
+    pass
+
+
+class TooLittleData(ModelError):
+    pass

@@ -1,0 +1,102 @@
+"""Events from a file: an event log or a table, either perhaps compressed."""
+
+import codecs
+import gzip
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from io import BufferedReader
+from itertools import count
+from pathlib import Path
+
+from schemas.decoding import Decoder, Entry
+from schemas.errors import FileError
+from schemas.events import KINDS, Event, Reading, fingerprint
+from schemas.fields import MAX_EVENT_BYTES
+from schemas.results import Origin
+from schemas.tables import MAX_TABLE_BYTES, read_table
+
+_MAX_LINE_BYTES = 64 * 2**20
+_BATCH_EVENTS, _BATCH_BYTES = 5_000, 16 * 2**20
+_LOG_SUFFIXES = (".jsonl", ".ndjson", ".json")
+
+
+def read_events(
+    path: Path, kind: type[Event] | None = None, encoding: str | None = None
+) -> Iterator[Entry]:
+    """One entry for each line or row, in order. A bad one comes as a dead letter."""
+    name = path.name.encode(errors="replace").decode()
+    try:
+        with ExitStack() as stack:
+            file: BufferedReader | gzip.GzipFile = stack.enter_context(path.open("rb"))
+            if file.peek(2).startswith(b"\x1f\x8b"):
+                file = stack.enter_context(gzip.GzipFile(fileobj=file))
+            start = file.peek(512).removeprefix(codecs.BOM_UTF8).lstrip()
+            if start[:1] in b"{" or name.lower().removesuffix(".gz").endswith(_LOG_SUFFIXES):
+                _check_log(start, name)
+                entries = _read_log(file, name, kind)
+            else:
+                entries = read_table(file.read(MAX_TABLE_BYTES + 1), name, kind, encoding)
+            yield from _name_readings(entries)
+    except (OSError, EOFError, zlib.error) as error:
+        raise FileError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+
+
+def batches(entries: Iterable[Entry], size: int = _BATCH_EVENTS) -> Iterator[list[Entry]]:
+    """If a file breaks off, what was read before that still comes, and then the error."""
+    batch: list[Entry] = []
+    length = 0
+    try:
+        for entry in entries:
+            batch.append(entry)
+            length += len(entry.payload)
+            if len(batch) >= size or length >= _BATCH_BYTES:
+                yield batch
+                batch, length = [], 0
+    except FileError:
+        yield batch
+        raise
+    if batch:
+        yield batch
+
+
+def _check_log(start: bytes, name: str) -> None:
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise FileError(f"{name} is UTF-16, but an event log is UTF-8: save it as that")
+    first_line = start.split(b"\n")[0].strip()
+    if first_line in (b"{", b"[") or first_line.replace(b" ", b"").startswith(b'[{"'):
+        raise FileError(
+            f"{name} is a JSON document, but an event log has one event on each line: "
+            "convert it with `jq -c`"
+        )
+
+
+def _read_log(
+    file: BufferedReader | gzip.GzipFile, name: str, kind: type[Event] | None
+) -> Iterator[Entry]:
+    decode = Decoder([*KINDS.values(), *([kind] if kind else [])], kind)
+    for number in count(1):
+        line = file.readline(_MAX_LINE_BYTES)
+        if not line:
+            return
+        if len(line) == _MAX_LINE_BYTES:
+            raise FileError(
+                f"{name}, line {number} is over {_MAX_LINE_BYTES >> 20} MiB long; "
+                f"an event has at most {MAX_EVENT_BYTES:,} bytes"
+            )
+        if line := line.removeprefix(codecs.BOM_UTF8).strip():
+            yield decode(line, Origin(file=name, line=number))
+
+
+def _name_readings(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """A reading with no id is known by its content and its count among equal ones."""
+    seen: Counter[str] = Counter()
+    for entry in entries:
+        if isinstance(reading := entry.event, Reading) and reading.reading_id is None:
+            content = fingerprint(reading)
+            seen[content] += 1
+            reading.reading_id = reading.event_id or f"{content}-{seen[content]}"
+        yield entry

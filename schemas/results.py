@@ -1,0 +1,79 @@
+"""What agristream answers, as it appears on result topics and in exports."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Verdict = Literal["duplicate", "similar", "new"]
+
+
+class RecommendedItem(Struct):
+    item_id: str
+    score: float
+    reason: str
+
+
+class Recommendation(Struct):
+    user_id: str
+    model_version: str
+    items: list[RecommendedItem]
+
+
+class Candidate(Struct):
+    question_id: str
+    probability: float
+    text: str
+
+
+class Match(Struct):
+    question_id: str
+    text: str
+    verdict: Verdict
+    candidates: list[Candidate]
+    answer: str | None  # only with the verdict `duplicate`
+    model_version: str
+
+
+class PairScore(Struct):
+    probability: float
+    verdict: Verdict
+    model_version: str
+
+
+class CropChance(Struct):
+    crop: str
+    probability: float
+
+
+class Score(Struct):
+    reading_id: str
+    crops: list[CropChance] = []
+    crop_model_version: str | None = None
+    height_m: float | None = None
+    height_low_m: float | None = None
+    height_high_m: float | None = None
+    height_model_version: str | None = None
+    notes: list[str] = []  # why a part is missing
+
+
+class Origin(Struct, omit_defaults=True, gc=False):
+    """Where an event came from: a place in Kafka, or a line of a file."""
+
+    topic: str | None = None
+    partition: int | None = None
+    offset: int | None = None
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        if self.file is not None:
+            return f"{self.file}, line {self.line}"
+        return f"{self.topic}, partition {self.partition}, offset {self.offset}"
+
+
+class DeadLetter(Struct, tag_field="type", tag="dead-letter"):
+    """An event that was refused. It may stand in an event log or topic in that event's place."""
+
+    reason: str
+    payload_base64: bytes  # msgspec writes bytes as base64
+    origin: Origin
