@@ -1,0 +1,1 @@
+"""Nearest neighbours with FAISS: ids and vectors in, neighbours out."""

@@ -1,0 +1,10 @@
+"""The four models: data in, predictions out.
+
+Each folder has the same files:
+
+    network.py   the PyTorch network and its training loop; needs only PyTorch and NumPy
+    features.py  events to arrays
+    model.py     `Model`: splits the data, trains, predicts, and is saved as an `Artifact`
+"""
+
+NAMES = ("recommender", "questions", "crop", "height")

@@ -1,0 +1,112 @@
+"""What every trained model offers, how its data is split, and how it is saved."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import msgspec
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+
+from models.training import Run
+from schemas.errors import TooLittleData
+
+Row = TypeVar("Row")
+Data = TypeVar("Data")
+Spec = TypeVar("Spec", bound=msgspec.Struct)
+Floats = NDArray[np.floating[Any]]
+
+FORMAT = 1
+_MIN_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Split(Generic[Row]):
+    train: list[Row]
+    held_out: list[Row]
+
+
+def draw(key: str) -> float:
+    """A number in [0, 1) that is the same for this key in every training, on every machine."""
+    return zlib.crc32(str(zlib.crc32(key.encode())).encode()) / 2**32
+
+
+def hold_out(rows: Iterable[Row], key: Callable[[Row], str], what: str) -> Split[Row]:
+    """Keep 15% aside by key, so that no version of a model has learned from the held-out rows."""
+    split: Split[Row] = Split([], [])
+    for row in rows:
+        (split.held_out if draw(key(row)) < 0.15 else split.train).append(row)
+    require(split, what)
+    return split
+
+
+def require(split: Split[Any], what: str) -> None:
+    if min(len(split.train), len(split.held_out)) < _MIN_ROWS:
+        raise TooLittleData(
+            f"too few {what}: {len(split.train)} to learn from and {len(split.held_out)} to "
+            f"hold out, where each needs {_MIN_ROWS}"
+        )
+
+
+@dataclass(frozen=True)
+class Artifact:
+    spec: bytes  # JSON
+    weights: bytes  # safetensors
+
+
+class TrainedModel(ABC, Generic[Data, Spec]):
+    """A network with its `Spec`: all else that was learned or chosen, in a form that JSON holds."""
+
+    spec_type: ClassVar[type[msgspec.Struct]]
+    loss_name: ClassVar[str]
+    baseline_name: ClassVar[str]
+
+    spec: Spec
+    network: torch.nn.Module
+
+    @abstractmethod
+    def __init__(self, spec: Spec, device: torch.device) -> None:
+        """A model of this shape, with weights yet to be trained or loaded."""
+
+    @classmethod
+    @abstractmethod
+    def split(cls, *stored: Any) -> Data:
+        """Stored events as training and held-out data. Raises `TooLittleData`."""
+
+    @classmethod
+    @abstractmethod
+    def train(cls, data: Data, variant: str, run: Run) -> Self: ...
+
+    @abstractmethod
+    def losses(self, data: Data) -> Floats:
+        """One loss for each held-out row."""
+
+    @classmethod
+    @abstractmethod
+    def baseline_losses(cls, data: Data) -> Floats:
+        """The same for the fallback, or for the trivial guess where there is no fallback."""
+
+    def save(self) -> Artifact:
+        weights = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
+        spec = msgspec.json.encode({"format": FORMAT, **msgspec.structs.asdict(self.spec)})
+        return Artifact(spec, safetensors.torch.save(weights))
+
+    @classmethod
+    def load(cls, artifact: Artifact, device: torch.device) -> Self:
+        if (found := msgspec.json.decode(artifact.spec)["format"]) != FORMAT:
+            raise ValueError(f"it has format {found}, which needs a newer agristream")
+        spec: Any = msgspec.json.decode(artifact.spec, type=cls.spec_type)
+        model = cls(spec, device)
+        model.network.load_state_dict(safetensors.torch.load(artifact.weights))
+        model.network.eval()
+        return model
+
+
+def model_class(name: str) -> type[TrainedModel[Any, Any]]:
+    found: type[TrainedModel[Any, Any]] = import_module(f"models.{name}.model").Model
+    return found

@@ -1,0 +1,1 @@
+"""Crops that are grown on such soil: Wide & Deep."""

@@ -1,0 +1,1 @@
+"""Tree height from diameter: a network with a Richards curve as its output."""

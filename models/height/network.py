@@ -1,0 +1,78 @@
+"""A network that bends the diameter axis, with a frozen Richards curve as its output."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from models.training import Run, batches, device_of, fit
+
+BREAST_HEIGHT_M = 1.3
+_WIDTH = 32
+
+Trees = tuple[NDArray[np.float32], NDArray[np.float32]]  # diameters in cm, heights in m
+
+
+class Curve(NamedTuple):
+    """Height = 1.3 + a (1 − e^(−b x))^c."""
+
+    a: float
+    b: float
+    c: float
+
+    def __call__(self, x: Tensor) -> Tensor:
+        grown = (-torch.expm1(-self.b * x)).clamp(min=1e-9)  # at 0 the power has no gradient
+        return BREAST_HEIGHT_M + self.a * grown**self.c
+
+
+class Network(nn.Module):
+    """With `rising`, no weight is negative, so height cannot fall as the diameter grows."""
+
+    def __init__(self, curve: Curve, typical_cm: float, rising: bool) -> None:
+        super().__init__()
+        self.curve, self.typical_cm = curve, typical_cm
+        # Between non-negative weights, only a function that levels off lets the axis bend down.
+        inner = nn.Tanh if rising else nn.ReLU
+        layers: list[nn.Module] = []
+        for activation in (inner, nn.ReLU, nn.Softplus, nn.ReLU, nn.Softplus):
+            layers += [nn.Linear(_WIDTH if layers else 1, _WIDTH), activation()]
+        self.layers = nn.Sequential(*layers, nn.Linear(_WIDTH, 1, bias=False))
+        linear = [layer for layer in self.layers if isinstance(layer, nn.Linear)]
+        self._non_negative = linear if rising else linear[-1:]
+        for layer in self._non_negative:
+            nn.init.uniform_(layer.weight, 0, 2 / layer.in_features)
+
+    def forward(self, dbh_cm: Tensor) -> Tensor:
+        bent = self.layers((dbh_cm / self.typical_cm - 1).unsqueeze(1)).squeeze(1)
+        return self.curve(bent * self.typical_cm)
+
+    @torch.no_grad()
+    def constrain(self) -> None:
+        for layer in self._non_negative:
+            layer.weight.clamp_(min=0)
+
+    @torch.no_grad()
+    def heights(self, dbh_cm: NDArray[np.float32]) -> NDArray[np.float32]:
+        heights: Tensor = self(torch.from_numpy(dbh_cm).to(device_of(self)))
+        return heights.cpu().numpy()
+
+
+def train(
+    network: Network, training: Trees, held_out: Trees, rng: np.random.Generator, run: Run
+) -> None:
+    dbh_cm, height_m = (torch.from_numpy(part).to(run.device) for part in training)
+    optimizer = torch.optim.Adam(network.parameters(), lr=0.001)
+    optimizer.register_step_post_hook(lambda *_: network.constrain())
+    steps = -(-len(dbh_cm) // 64)
+    fit(
+        network,
+        [optimizer],
+        lambda: batches(np.zeros(len(dbh_cm), dtype=int), 64, rng),
+        lambda rows: nn.functional.mse_loss(network(dbh_cm[rows]), height_m[rows]),
+        lambda: float(np.mean((network.heights(held_out[0]) - held_out[1]) ** 2)),
+        epochs=1000,
+        patience=max(5, 1500 // steps),  # about 1,500 steps, however many trees there are
+        run=run,
+    )

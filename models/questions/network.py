@@ -1,0 +1,83 @@
+"""The Siamese encoder: characters, two BiLSTM layers, a convolution and max pooling."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from models.layers import BiLSTM, pad
+from models.training import Run, batches, device_of, fit
+
+OUTPUTS = 128
+_HIDDEN = 100
+_MARGIN = 1.0  # a distance between unit vectors; 1 is a cosine of 0.5
+_MAX_TRAINING_LENGTH = 128
+
+Tokens = Sequence[int]
+Example = tuple[Tokens, Tokens, int]  # two questions, and 1 if they are the same
+
+
+class Network(nn.Module):
+    def __init__(self, tokens: int, dimensions: int) -> None:
+        super().__init__()
+        self.characters = nn.Embedding(tokens, dimensions, padding_idx=0)
+        self.lstms = nn.ModuleList([BiLSTM(dimensions, _HIDDEN), BiLSTM(2 * _HIDDEN, _HIDDEN)])
+        self.convolution = nn.Conv1d(2 * _HIDDEN, OUTPUTS, kernel_size=3, padding=1)
+        self.dropout = nn.Dropout(0.2)
+
+    def forward(self, texts: Sequence[Tokens]) -> Tensor:
+        """Unit vectors: (texts, OUTPUTS)."""
+        tokens = pad(texts, device_of(self))
+        real = tokens > 0
+        states = self.characters(tokens)
+        for lstm in self.lstms:
+            states = lstm(self.dropout(states), real)
+        local = self.convolution((states * real.unsqueeze(2)).transpose(1, 2))
+        pooled = local.masked_fill(~real.unsqueeze(1), -torch.inf).amax(2)
+        return functional.normalize(pooled, dim=1)
+
+    @torch.no_grad()
+    def embed(self, texts: Sequence[Tokens]) -> NDArray[np.float32]:
+        vectors = np.zeros((len(texts), OUTPUTS), dtype=np.float32)
+        for rows in batches(np.array([len(text) for text in texts]), 128):
+            vectors[rows] = self([texts[row] for row in rows]).cpu().numpy()
+        return vectors
+
+
+def contrastive_loss(vectors: Tensor, same: Tensor) -> Tensor:
+    """`vectors` holds every pair's first question, and then every pair's second."""
+    distance = functional.pairwise_distance(vectors[: len(same)], vectors[len(same) :])
+    return (same * distance**2 + (1 - same) * (_MARGIN - distance).relu() ** 2).mean() / 2
+
+
+def train(
+    network: Network,
+    training: Sequence[Example],
+    held_out: Sequence[Example],
+    rng: np.random.Generator,
+    run: Run,
+) -> None:
+    def loss(rows: NDArray[np.intp]) -> Tensor:
+        first, second, same = zip(*(training[row] for row in rows), strict=True)
+        vectors = network([text[:_MAX_TRAINING_LENGTH] for text in first + second])
+        return contrastive_loss(vectors, torch.tensor(same, device=run.device))
+
+    def held_out_loss() -> float:
+        first, second, same = zip(*held_out, strict=True)
+        vectors = torch.from_numpy(network.embed(first + second))
+        return float(contrastive_loss(vectors, torch.tensor(same)))
+
+    lengths = np.array([max(len(first), len(second)) for first, second, _ in training])
+    fit(
+        network,
+        [torch.optim.Adam(network.parameters(), lr=0.001)],
+        lambda: batches(lengths, 64, rng),
+        loss,
+        held_out_loss,
+        epochs=20,
+        patience=3,
+        run=run,
+    )

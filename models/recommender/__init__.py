@@ -1,0 +1,1 @@
+"""Datasets that a user will want next: ESDRec."""

@@ -1,0 +1,45 @@
+"""An item's title and abstract as words."""
+
+import re
+import unicodedata
+from functools import cache
+from typing import Any
+
+from schemas.events import Item
+
+_RUNS = re.compile(r"([\u3400-\u9fff]+)|([^\W_\u3400-\u9fff]+)")  # Chinese, or any other word
+
+# Function words only: general lists also drop words such as "fire", "area" and "high".
+STOP_WORDS = frozenset(
+    """
+    a about after all also an and any are as at be been before being between both but by can could
+    did do does during each for from had has have he her his how i if in into is it its may more
+    most no not of on one only or other our out over s she should so some such t than that the their
+    them then there these they this those through to up us was we were what when where which while
+    who will with within would you your
+    的 了 和 与 及 以及 或 或者 是 在 为 对 于 对于 由 以 从 到 至 将 把 被 并 并且 而 而且 但 但是
+    也 都 还 就 又 等 之 其 其中 该 此 本 这 那 这个 这些 那些 一个 一种 各 每 中 上 下 有 可 可以
+    所 着 过 地 得 我 我们 它 它们 通过 根据 基于 进行 用于 包括 包含 主要
+    """.split()  # noqa: SIM905
+)
+
+
+@cache
+def _segmenter() -> Any:
+    import jieba
+
+    # Left to itself, jieba would load its dictionary from a file in the shared temporary folder.
+    segmenter = jieba.Tokenizer()
+    segmenter.FREQ, segmenter.total = segmenter.gen_pfdict(segmenter.get_dict_file())
+    segmenter.initialized = True
+    return segmenter
+
+
+def words(item: Item) -> list[str]:
+    text = unicodedata.normalize("NFKC", f"{item.title}\n{item.description}").casefold()
+    return [
+        word
+        for chinese, other in _RUNS.findall(text)
+        for word in (_segmenter().cut(chinese) if chinese else [other])
+        if word not in STOP_WORDS
+    ]

@@ -1,0 +1,87 @@
+"""What the training of every network shares: device, batches, the loop and early stopping."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from schemas.errors import ModelError
+
+Batch = TypeVar("Batch")
+Report = Callable[[int, int, float], None]  # epoch, most epochs, held-out loss
+
+
+@dataclass(frozen=True)
+class Run:
+    """The circumstances of one training."""
+
+    device: torch.device
+    seed: int = 0
+    report: Report = lambda epoch, epochs, loss: None
+
+    def start(self) -> np.random.Generator:
+        """Seeds PyTorch, so call it before making the network."""
+        torch.manual_seed(self.seed)
+        return np.random.default_rng(self.seed)
+
+
+def choose_device(setting: str) -> torch.device:
+    if setting == "cuda" and not torch.cuda.is_available():
+        raise ModelError("AGRISTREAM_DEVICE is cuda, but PyTorch sees no GPU: set it to auto")
+    return torch.device("cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def device_of(network: nn.Module) -> torch.device:
+    return next(network.parameters()).device
+
+
+def batches(
+    lengths: NDArray[np.integer], size: int, rng: np.random.Generator | None = None
+) -> list[NDArray[np.intp]]:
+    """Row numbers in batches of like length, which need little padding; shuffled given `rng`."""
+    if rng is None:
+        order = np.argsort(lengths, kind="stable")
+    else:
+        order = np.argsort(lengths + rng.random(len(lengths)))
+    chunks = [order[start : start + size] for start in range(0, len(order), size)]
+    return chunks if rng is None else [chunks[n] for n in rng.permutation(len(chunks))]
+
+
+def fit(
+    network: nn.Module,
+    optimizers: Sequence[torch.optim.Optimizer],
+    epoch_batches: Callable[[], Iterable[Batch]],
+    batch_loss: Callable[[Batch], Tensor],
+    held_out_loss: Callable[[], float],
+    *,
+    epochs: int,
+    patience: int,
+    run: Run,
+) -> None:
+    """Train until the held-out loss has not fallen for `patience` epochs; keep the best weights."""
+    best_loss, best_epoch, best_weights = math.inf, 0, None
+    for epoch in range(1, epochs + 1):
+        network.train()
+        for batch in epoch_batches():
+            network.zero_grad()
+            batch_loss(batch).backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 5.0)
+            for optimizer in optimizers:
+                optimizer.step()
+        network.eval()
+        with torch.no_grad():
+            loss = held_out_loss()
+        run.report(epoch, epochs, loss)
+        if loss < best_loss:
+            best_loss, best_epoch, best_weights = loss, epoch, copy.deepcopy(network.state_dict())
+        elif epoch - best_epoch >= patience:
+            break
+    if best_weights is None:
+        raise ModelError("training diverged: the held-out loss was never a number")
+    network.load_state_dict(best_weights)
