@@ -1,0 +1,1 @@
+"""PostgreSQL: migrations, queries, offsets, the outbox and the model registry."""

@@ -1,0 +1,1 @@
+"""Events in, results out: Faust agents, batch handlers, sending, replay and training jobs."""

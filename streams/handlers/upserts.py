@@ -1,0 +1,55 @@
+"""The rule that items, questions, answers, pairs and readings share."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from schemas.events import Event
+from store import records
+from store.database import Connection
+from store.records import Records
+
+E = TypeVar("E", bound=Event)
+
+
+class Changes(NamedTuple):
+    added: list[str]
+    edited: list[str]
+
+
+def unseen(connection: Connection, topic: str, events: Sequence[Event]) -> list[Event]:
+    """Leave out events whose `event_id` has been applied, or stands earlier in the batch."""
+    ids = {event.event_id for event in events if event.event_id}
+    new = records.first_seen(connection, topic, ids) if ids else set()
+    kept = []
+    for event in events:
+        if event.event_id is None or event.event_id in new:
+            new.discard(event.event_id or "")
+            kept.append(event)
+    return kept
+
+
+def upsert(
+    connection: Connection,
+    table: Records[E],
+    events: Sequence[E],
+    combine: Callable[[E, E], E] = lambda earlier, later: later,
+) -> Changes:
+    """The later timestamp wins, else the later arrival."""
+    stored = table.get(connection, {event.key for event in events}) if events else {}
+    current = dict(stored)
+    for event in events:
+        key = event.key
+        if (old := current.get(key)) is None:
+            current[key] = event
+        elif old.timestamp and event.timestamp and event.timestamp < old.timestamp:
+            current[key] = combine(event, old)
+        else:
+            # Keeping the latest timestamp seen is what makes loading a file twice change nothing.
+            current[key] = replace(combine(old, event), timestamp=event.timestamp or old.timestamp)
+    added = {key: event for key, event in current.items() if key not in stored}
+    edited = {key: current[key] for key, old in stored.items() if current[key] != old}
+    table.insert(connection, added)
+    table.update(connection, edited)
+    return Changes(list(added), list(edited))

@@ -1,0 +1,58 @@
+"""A line of work with its own database connection, which an outage pauses and does not end."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from schemas.errors import AgristreamError, LogMismatch
+from store.database import Connection, DatabaseError, connect
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+class Lane:
+    """For one thread at a time."""
+
+    def __init__(self, name: str, database_url: str, stopping: threading.Event) -> None:
+        self._name, self._url, self._stopping = name, database_url, stopping
+        self._connection: Connection | None = None
+        self._trouble: str | None = None
+
+    def attempt(self, work: Callable[[Connection], T]) -> T | None:
+        """The result, or None if the work failed."""
+        try:
+            if self._connection is None:
+                self._connection = connect(self._url)
+            result = work(self._connection)
+        except LogMismatch:
+            raise
+        except Exception as error:
+            self.close()
+            trouble = str(error).partition("\n")[0] or type(error).__name__
+            if trouble != self._trouble and not self._stopping.is_set():
+                expected = isinstance(error, AgristreamError | DatabaseError)
+                log.warning("%s paused: %s", self._name, trouble, exc_info=not expected)
+            self._trouble = trouble
+            return None
+        if self._trouble is not None:
+            log.warning("%s resumed", self._name)
+            self._trouble = None
+        return result
+
+    def insist(self, work: Callable[[Connection], T]) -> T | None:
+        """Try until the work succeeds. None only when the worker is stopping."""
+        pause = 0.1
+        while not self._stopping.is_set():
+            if (result := self.attempt(work)) is not None:
+                return result
+            self._stopping.wait(pause)
+            pause = min(2 * pause, 5)
+        return None
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None

@@ -1,0 +1,75 @@
+"""Training on stored events, and the gate that a model must pass to go live."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from models.base import Floats, TrainedModel, model_class
+from models.training import Report, Run, choose_device
+from store import clicks, records, registry
+from store.database import Connection
+from streams.live import Live
+from streams.sequences import without_repeats
+
+
+def _histories(connection: Connection) -> list[tuple[str, list[str]]]:
+    return [
+        (user_id, [item_id for item_id, _ in without_repeats(visits, {})])
+        for user_id, visits in clicks.all_visits(connection)
+    ]
+
+
+_STORED: dict[str, Callable[[Connection], tuple[Any, ...]]] = {
+    "recommender": lambda db: (list(records.items.all(db)), _histories(db)),
+    "questions": lambda db: (list(records.pairs.all(db)), list(records.questions.all(db))),
+    "crop": lambda db: (list(records.readings.all(db, having="crop")),),
+    "height": lambda db: (list(records.readings.all(db, having="height_m")),),
+}
+
+
+class Trained(NamedTuple):
+    version: str
+    live: bool
+    report: registry.Report
+
+
+def passes(challenger: Floats, baseline: Floats, champion: Floats | None) -> bool:
+    """Better than the baseline by more than a standard error, and no worse than the champion."""
+    gain = baseline - challenger
+    clear = gain.mean() > gain.std(ddof=1) / len(gain) ** 0.5
+    return bool(clear and (champion is None or challenger.mean() <= champion.mean()))
+
+
+def train(
+    connection: Connection, name: str, variant: str, device: str, progress: Report
+) -> Trained:
+    """Every model is stored, but only a default variant that passes goes live."""
+    start = time.monotonic()
+    run = Run(choose_device(device), report=progress)
+    kind = model_class(name)
+    data = kind.split(*_STORED[name](connection))
+    model = kind.train(data, variant, run)
+
+    losses, baseline = model.losses(data), kind.baseline_losses(data)
+    rivals, champion = {kind.baseline_name: float(baseline.mean())}, None
+    if live := Live[TrainedModel[Any, Any]](name, device).get(connection):
+        champion = live[1].losses(data)
+        rivals[live[0]] = float(champion.mean())
+    report = registry.Report(
+        loss_name=kind.loss_name,
+        loss=float(losses.mean()),
+        rivals=rivals,
+        passed=passes(losses, baseline, champion),
+        training_rows=len(data.train),
+        held_out_rows=len(data.held_out),
+        seed=run.seed,
+        device=str(run.device),
+        seconds=round(time.monotonic() - start, 1),
+    )
+
+    artifact = model.save()
+    with connection.transaction():
+        version = registry.add(connection, name, variant, report, artifact.spec, artifact.weights)
+        if goes_live := report.passed and variant != "paper":
+            registry.promote(connection, version)
+    return Trained(version, goes_live, report)
