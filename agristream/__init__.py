@@ -1,0 +1,1 @@
+"""The front door: command line, settings, local services and the demo."""

@@ -1,0 +1,187 @@
+"""The command line. Commands import what they need when run, so that each starts quickly."""
+
+import logging
+import os
+import signal
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from models import NAMES
+from schemas.errors import AgristreamError
+from schemas.events import KINDS
+
+app = typer.Typer(
+    help="Recommendations, duplicate questions, crops and tree heights from a stream of events.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Kind = StrEnum("Kind", list(KINDS))  # type: ignore[misc]
+Model = StrEnum("Model", NAMES)  # type: ignore[misc]
+Variant = StrEnum("Variant", ["default", "paper"])
+Scored = StrEnum("Scored", ["pair", "reading"])
+Export = StrEnum(
+    "Export", ["clicks", "sequences", "recommendations", "matches", "scores", "dead-letters"]
+)
+
+Files = Annotated[
+    list[Path], typer.Argument(exists=True, dir_okay=False, help="Event logs or tables.")
+]
+KindOption = Annotated[Kind | None, typer.Option(help="Of a table's rows, or of untyped lines.")]
+Encoding = Annotated[str | None, typer.Option(help="Of a table, such as gb18030; else detected.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def demo(once: Annotated[bool, typer.Option("--once", help="Exit afterwards.")] = False) -> None:
+    """Start everything, stream a synthetic platform through it, train, and show answers."""
+    from agristream.commands import demo
+
+    demo.run(once)
+
+
+@app.command()
+def up() -> None:
+    """Run the services and a worker on this machine, until stopped."""
+    from agristream.commands import roles
+
+    roles.up()
+
+
+@app.command()
+def services() -> None:
+    """Run local Apache Kafka and PostgreSQL, until stopped."""
+    from agristream.commands import roles
+
+    roles.run_services()
+
+
+@app.command()
+def worker() -> None:
+    """Apply events from Kafka and publish results, until stopped."""
+    from agristream.commands import roles
+
+    roles.run_worker()
+
+
+@app.command()
+def send(files: Files, kind: KindOption = None, encoding: Encoding = None) -> None:
+    """Send events to Kafka. Exits 0 once the broker has acknowledged them all."""
+    from agristream.commands import events
+
+    events.send(files, kind, encoding)
+
+
+@app.command()
+def record(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="Compressed if it ends in .gz.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
+) -> None:
+    """Write what the event topics hold to an event log."""
+    from agristream.commands import events
+
+    events.record(file, overwrite)
+
+
+@app.command()
+def replay(files: Files, kind: KindOption = None, encoding: Encoding = None) -> None:
+    """Apply events with no broker. Bad ones become dead letters."""
+    from agristream.commands import events
+
+    events.replay(files, kind, encoding)
+
+
+@app.command()
+def rewind(topic: Annotated[str, typer.Argument(help="Such as agristream.clicks.")]) -> None:
+    """Have the workers read a topic again, from the start of what Kafka holds."""
+    from agristream.commands import events
+
+    events.rewind(topic)
+
+
+@app.command()
+def train(
+    models: Annotated[list[Model] | None, typer.Argument(help="By default all four.")] = None,
+    variant: Annotated[
+        Variant, typer.Option(help="A paper variant waits for `models promote`.")
+    ] = Variant.default,
+) -> None:
+    """Train on the stored events. A model that passes the gate goes live."""
+    from agristream.commands import models as commands
+
+    commands.train([str(name) for name in models or NAMES], str(variant))
+
+
+models_app = typer.Typer()
+app.add_typer(models_app, name="models")
+
+
+@models_app.callback(invoke_without_command=True)
+def list_models(context: typer.Context, json: Json = False) -> None:
+    """List the trained models, or promote one."""
+    from agristream.commands import models
+
+    if context.invoked_subcommand is None:
+        models.show(json)
+
+
+@models_app.command()
+def promote(version: Annotated[str, typer.Argument(help="Such as crop-3.")]) -> None:
+    """Make a version live, whatever the gate said of it."""
+    from agristream.commands import models
+
+    models.promote(version)
+
+
+@app.command()
+def score(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    kind: Annotated[Scored, typer.Option()],
+    encoding: Encoding = None,
+) -> None:
+    """Print one JSON line for each row, in order, and store nothing. Exits 1 if a row was bad."""
+    from agristream.commands import answers
+
+    answers.score(file, kind, encoding)
+
+
+@app.command()
+def export(what: Export) -> None:
+    """Print stored events or results as JSON lines."""
+    from agristream.commands import answers
+
+    answers.export(str(what))
+
+
+@app.command()
+def status(json: Json = False) -> None:
+    """Say whether the services are ready and how many events wait. Starts nothing."""
+    from agristream.commands import status
+
+    status.show(json)
+
+
+def main() -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    for library in ("aiokafka", "faust", "gensim", "kafka", "mode"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)  # what matters reaches us as errors
+    try:
+        app()
+    except Exception as error:
+        from agristream.terminal import say
+        from store.database import DatabaseError
+
+        if isinstance(error, DatabaseError):
+            say(f"agristream: PostgreSQL: {str(error).partition(os.linesep)[0]}")
+        elif isinstance(error, AgristreamError | OSError):
+            say(f"agristream: {error}")
+        else:
+            raise
+        sys.exit(1)

@@ -1,0 +1,71 @@
+"""Training, listing and promoting models."""
+
+from collections.abc import Sequence
+
+import msgspec
+from rich.table import Table
+
+from agristream.services import database
+from agristream.settings import read_settings
+from agristream.terminal import progress, say, screen, write_lines
+from schemas.errors import TooLittleData
+from store import registry
+from store.database import Connection
+
+
+def train(names: Sequence[str], variant: str) -> None:
+    settings = read_settings()
+    with database(settings) as connection:
+        for name in dict.fromkeys(names):
+            train_one(connection, name, variant, settings.device)
+
+
+def train_one(connection: Connection, name: str, variant: str, device: str) -> None:
+    say(f"Training {name}")
+    try:
+        with progress(name) as bar:
+            from streams import training  # with PyTorch, which takes seconds
+
+            def report(epoch: int, epochs: int, loss: float) -> None:
+                bar.show(epoch, epochs, f" epochs at most, held-out loss {loss:.4f}")
+
+            version, live, outcome = training.train(connection, name, variant, device, report)
+    except TooLittleData as reason:
+        say(f"{name} skipped: {reason}")
+        return
+    if live:
+        fate = "is live"
+    elif variant == "paper":
+        fate = f"is stored (`agristream models promote {version}` makes it live)"
+    else:
+        fate = "was refused by the gate"
+    say(f"{version} {fate}: {_figures(outcome)}; {outcome.seconds:.0f} s on {outcome.device}")
+
+
+def _figures(report: registry.Report) -> str:
+    rivals = ", ".join(f"{loss:.4f} for {rival}" for rival, loss in report.rivals.items())
+    held_out = f"on {report.held_out_rows:,} held-out rows"
+    return f"{report.loss_name} {report.loss:.4f} {held_out}, against {rivals}"
+
+
+def show(as_json: bool) -> None:
+    with database(read_settings()) as connection:
+        versions = registry.versions(connection)
+    if as_json:
+        write_lines(map(msgspec.json.encode, versions))
+    elif not versions:
+        say("No model has been trained: run `agristream train`")
+    else:
+        table = Table("Version", "Variant", "Live", "Gate", "Trained (UTC)", "Figures", box=None)
+        table.columns[0].no_wrap = True
+        for each in versions:
+            marks = "yes" if each.live else "", "passed" if each.report.passed else "refused"
+            trained = f"{each.trained_at:%Y-%m-%d %H:%M}"
+            table.add_row(each.version, each.variant, *marks, trained, _figures(each.report))
+        screen.print(table)
+
+
+def promote(version: str) -> None:
+    with database(read_settings()) as connection:
+        registry.promote(connection, version)
+    say(f"{version} is live")

@@ -1,0 +1,56 @@
+"""Whether the services are ready, and how much work waits."""
+
+import msgspec
+
+from agristream.services import running_broker, running_database_url
+from agristream.settings import Settings, read_settings
+from agristream.terminal import plain, write_lines
+from schemas.errors import ServiceError
+from store import backlog, outbox, registry
+from store.database import DatabaseError, connect, schema_revision
+
+
+class Status(msgspec.Struct):
+    ready: bool = False
+    lag: int = 0  # events in Kafka that are not applied; 0 also where that cannot be told
+    backlog: int = 0  # results that are due to be computed
+    outbox: int = 0  # results that are not yet in Kafka
+    models: list[str] = []  # the live versions
+    problem: str | None = None
+
+
+def look(settings: Settings) -> Status:
+    status = Status()
+    try:
+        with connect(running_database_url(settings)) as connection:
+            try:
+                broker = running_broker(settings)
+                if missing := broker.missing_topics():
+                    raise ServiceError(f"the topic {broker.topic(missing[0])} has not been made")
+                from streams import positions
+
+                status.lag = positions.lag(connection, broker)
+            finally:
+                # After the lag and in this order, so that work cannot slip between the counts.
+                if schema_revision(connection):
+                    status.backlog = backlog.size(connection)
+                    status.outbox = outbox.size(connection)
+                    status.models = [v.version for v in registry.versions(connection) if v.live]
+        status.ready = True
+    except (ServiceError, DatabaseError, OSError) as error:
+        status.problem = str(error)
+    return status
+
+
+def show(as_json: bool) -> None:
+    status = look(read_settings())
+    if as_json:
+        write_lines([msgspec.json.encode(status)])
+        return
+    lines = [
+        "ready" if status.ready else f"not ready: {status.problem}",
+        f"events waiting in Kafka: {f'{status.lag:,}' if status.ready else 'unknown'}",
+        f"results to compute: {status.backlog:,}; to publish: {status.outbox:,}",
+        f"live models: {', '.join(status.models) or 'none'}",
+    ]
+    write_lines(plain(line).encode() for line in lines[: 4 if status.ready else 1])

@@ -1,0 +1,1 @@
+"""Apache Kafka and PostgreSQL on this machine, with no Docker, inside a home folder."""

@@ -1,0 +1,101 @@
+"""Finds PostgreSQL and Kafka: those that the settings name, or else the home's own."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from agristream.local.kafka import Kafka
+from agristream.local.postgres import Postgres
+from agristream.settings import Settings
+from agristream.terminal import progress, say
+from schemas.errors import ServiceError
+from store.database import Connection, connect, migrate
+
+if TYPE_CHECKING:
+    from streams.broker import Broker
+
+_GRACE_SECONDS = 3  # for a `services` that was started at the same moment
+
+
+@contextmanager
+def database_url(settings: Settings) -> Iterator[str]:
+    """Of a database whose schema is up to date. The home's runs for as long as this is held."""
+    with ExitStack() as stack:
+        if (url := settings.database_url) is None:
+            postgres = Postgres(settings.home)
+            stack.enter_context(postgres.using())
+            postgres.start()
+            url = postgres.url
+        migrate(url)
+        yield url
+
+
+@contextmanager
+def database(settings: Settings) -> Iterator[Connection]:
+    with database_url(settings) as url, connect(url) as connection:
+        yield connection
+
+
+def running_database_url(settings: Settings) -> str:
+    postgres = Postgres(settings.home)
+    if settings.database_url is None and not postgres.running:
+        raise ServiceError("this home's PostgreSQL is not running")
+    return settings.database_url or postgres.url
+
+
+def running_broker(settings: Settings) -> "Broker":
+    from streams.broker import Broker  # kafka-python is slow to import, and most commands need none
+
+    kafka = Kafka(settings.home)
+    if settings.kafka is None and not kafka.listens():
+        raise ServiceError(
+            "this home's Kafka is not running: start `agristream services` or `agristream up`, "
+            "or name a broker in AGRISTREAM_KAFKA"
+        )
+    return Broker(settings.kafka or kafka.address, settings.topic_prefix)
+
+
+def broker(settings: Settings) -> "Broker":
+    """With its topics made. The home's is not started, but waited for if it is being started."""
+    if settings.kafka is None and not (kafka := Kafka(settings.home)).listens():
+        deadline = time.monotonic() + _GRACE_SECONDS
+        with progress("Waiting for Kafka"):
+            while not kafka.listens() and (kafka.wanted or time.monotonic() < deadline):
+                time.sleep(0.1)
+    found = running_broker(settings)
+    found.create_topics()
+    return found
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    database_url: str
+    broker: "Broker"
+
+    def revive(self) -> None:
+        """Start again a local server that has died."""
+        settings = self.settings
+        if settings.database_url is None and not (postgres := Postgres(settings.home)).running:
+            say("PostgreSQL has stopped; starting it again")
+            postgres.start()
+        if settings.kafka is None and not (kafka := Kafka(settings.home)).running:
+            say("Kafka has stopped; starting it again")
+            kafka.start(settings.cache, settings.maven_url)
+
+
+@contextmanager
+def services(settings: Settings) -> Iterator[Services]:
+    with ExitStack() as stack:
+        kafka = Kafka(settings.home)
+        if settings.kafka is None:
+            stack.enter_context(kafka.using())
+        say("Starting the services")
+        url = stack.enter_context(database_url(settings))
+        if settings.kafka is None:
+            kafka.start(settings.cache, settings.maven_url)
+        found = broker(settings)
+        say(f"Services are up: Kafka at {found.servers}, home {settings.home}")
+        yield Services(settings, url, found)
