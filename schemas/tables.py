@@ -9,7 +9,7 @@ from itertools import islice
 
 import charset_normalizer
 import msgspec
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from schemas.cells import RowReader, decimal_mark
 from schemas.decoding import Decoder, Entry, refuse
@@ -75,9 +75,7 @@ def _read_workbook(
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         for title in workbook.sheet_names:
-            sheet = workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
-            cells = ([_cell_text(cell) for cell in row] for row in sheet)
-            rows = [row for row in enumerate(cells, 1) if any(row[1])]
+            rows = _sheet_rows(workbook.get_sheet_by_name(title, load_merged_cells=True))
             if header := _find_header(rows[:_HEADER_WITHIN], name, kind):
                 found[title] = header, rows
     except CalamineError as error:
@@ -89,6 +87,15 @@ def _read_workbook(
     if not found:
         raise _no_header(name, kind)
     return found.popitem()[1]
+
+
+def _sheet_rows(sheet: CalamineSheet) -> list[Row]:
+    cells = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    # A cell that is merged downwards, such as a plot's name, holds for each of its rows.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        for row in cells[top + 1 : bottom + 1]:
+            row[left : left + 1] = cells[top][left : left + 1]
+    return [row for row in enumerate(cells, 1) if any(row[1])]
 
 
 def _cell_text(cell: object) -> str:

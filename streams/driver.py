@@ -78,6 +78,7 @@ class _PassThrough(faust.Schema):  # type: ignore[type-arg]
 
 class _Thread(stock.AIOKafkaConsumerThread):
     app: App
+    logger = stock.logger
     _audit_due = 0.0
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
@@ -169,6 +170,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
 class _Consumer(stock.Consumer):
     app: App
+    logger = stock.logger
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)

@@ -1,7 +1,6 @@
 """A worker: the agents, and behind them the backlog and the outbox, each on its own thread."""
 
 import asyncio
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -9,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Self
 
-from schemas.errors import AgristreamError, ServiceError
+from schemas.errors import AgristreamError, LogMismatch, ServiceError
 from schemas.topics import COMPACTED_TOPICS, EVENT_TOPICS
 from store.database import Connection
 from store.results import Result
 from streams.agents import add_agent
-from streams.broker import Broker
+from streams.broker import Broker, Partition
 from streams.driver import App
 from streams.lane import Lane
 from streams.pipeline import Pipeline
@@ -24,8 +23,6 @@ from streams.publisher import Publisher
 _POLL_SECONDS = 0.5  # for what other processes leave to do
 _YIELD_SECONDS = 2.0  # lists wait at most this long for a flood of clicks to pass
 _STOP_SECONDS = 8.0
-
-log = logging.getLogger(__name__)
 
 
 class Worker:
@@ -103,14 +100,20 @@ class Worker:
     def _clicks_are_queueing(self) -> bool:
         return self._app is not None and self._app.behind.get(self._broker.topic("clicks"), False)
 
+    def _resume_points(self, lane: Lane) -> dict[Partition, int] | None:
+        try:
+            return lane.attempt(partial(resume_points, broker=self._broker))
+        except LogMismatch as error:
+            self._failure = error
+            self._stopping.set()
+            return None
+
     def _consume(self) -> None:
         asyncio.run(self._run_agents())
 
     async def _run_agents(self) -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(len(EVENT_TOPICS) + 2))
-        auditor = self._lane("reading from Kafka")
-        look_up = partial(auditor.attempt, partial(resume_points, broker=self._broker))
-        app = self._app = App(self._broker, look_up)
+        app = self._app = App(self._broker, partial(self._resume_points, self._lane("fetching")))
         for name in EVENT_TOPICS:
             add_agent(app, name, self._pipeline, self._lane(name), self._ring)
         starting = asyncio.ensure_future(app.start())

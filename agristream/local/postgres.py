@@ -57,6 +57,10 @@ class Postgres(Server):
         programs = _programs(account)
         if not data.exists():
             self._initialise(data, programs, account)
+        # Our last server is gone, but its process id may linger as a zombie or have been reused.
+        with suppress(FileNotFoundError):
+            if (data / "postmaster.pid").read_text().split()[:1] == [str(self.pid)]:
+                (data / "postmaster.pid").unlink()
         settings = {**_SETTINGS, "port": self.choose_port()}
         options = [f"--{name}={value}" for name, value in settings.items()]
         self.launch([programs / "postgres", *options], **_inside(data, account))

@@ -86,6 +86,10 @@ class Server:
         return self._is_held("running", fcntl.LOCK_SH)
 
     @property
+    def pid(self) -> int:
+        return int((self.folder / "pid").read_text())
+
+    @property
     def wanted(self) -> bool:
         return self._is_held("users", fcntl.LOCK_EX)
 
@@ -110,7 +114,7 @@ class Server:
             for stop in (self._stop_signal, signal.SIGKILL):
                 if self.running:
                     with suppress(ProcessLookupError):
-                        os.kill(int((self.folder / "pid").read_text()), stop)
+                        os.kill(self.pid, stop)
                 deadline = time.monotonic() + _STOP_SECONDS
                 while self.running and time.monotonic() < deadline:
                     time.sleep(0.01)

@@ -51,7 +51,7 @@ class Relevance:
             0.5 + 0.5 * (shared + 1) / (spanned + 1),
             0.5 * np.exp(np.minimum(shared, 0) / _GAP_DAYS),
         )
-        return np.nan_to_num(relevance).astype(np.float32)
+        return np.asarray(np.nan_to_num(relevance), dtype=np.float32)
 
     def taxonomy(self, row: int) -> NDArray[np.float32]:
         """How far down one of this item's paths the other item follows: 1 is the whole way."""

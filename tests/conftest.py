@@ -1,0 +1,78 @@
+"""One real Kafka and PostgreSQL for the whole run; each test has its own database and topics."""
+
+import os
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+from psycopg.conninfo import make_conninfo
+
+from agristream.services import services
+from agristream.settings import Settings
+from store.database import connect, migrate
+from streams.broker import Broker
+from tests.harness import Command, Store
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# The tests must never touch servers that the person running them has configured.
+for name in ("HOME", "DATABASE_URL", "KAFKA", "TOPIC_PREFIX"):
+    os.environ.pop(f"AGRISTREAM_{name}", None)
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    with services(Settings(home=tmp_path_factory.mktemp("servers"))) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def new_database(servers):
+    def make(options=""):
+        name = f"test_{uuid.uuid4().hex}"
+        with connect(servers.database_url) as connection:
+            connection.execute(f"CREATE DATABASE {name} {options}")
+        return make_conninfo(servers.database_url, dbname=name)
+
+    return make
+
+
+@pytest.fixture
+def url(new_database):
+    migrate(url := new_database())
+    return url
+
+
+@pytest.fixture
+def store(url):
+    with connect(url) as connection:
+        yield Store(connection)
+
+
+@pytest.fixture
+def broker(servers):
+    broker = Broker(servers.broker.servers, f"{uuid.uuid4().hex[:8]}.")
+    broker.create_topics()
+    return broker
+
+
+@pytest.fixture
+def command(tmp_path, url, broker):
+    """The installed command, pointed at existing servers."""
+    settings = {"DATABASE_URL": url, "KAFKA": broker.servers, "TOPIC_PREFIX": broker.prefix}
+    with Command(tmp_path, **settings) as command:
+        yield command
+
+
+@pytest.fixture
+def alone(tmp_path):
+    """The installed command, in a new home of its own."""
+    with Command(tmp_path) as command:
+        yield command

@@ -1,0 +1,116 @@
+"""The whole system, from a new home to answers, and the same again from its recorded log."""
+
+import signal
+import time
+
+import pytest
+
+from agristream import sample
+from agristream.local.postgres import Postgres
+from store.database import connect
+from tests.harness import Command, click, eventually
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Command(tmp_path_factory.mktemp("demo")) as command:
+        for name in ("models", "schemas", "store"):
+            (command.folder / f"{name}.py").write_text(
+                "raise SystemExit('someone else wrote this')"
+            )
+        process = command.start("demo", "--once")
+        eventually(lambda: "Services are up" in process.output() or process.poll(), 300)
+        start = time.monotonic()
+        assert process.wait(300) == 0, process.output()
+        command.seconds, command.output = time.monotonic() - start, process.output()
+        yield command
+
+
+def test_the_demo_shows_four_answers_from_trained_models_within_three_minutes(demo):
+    for expected in (
+        "Recommendations for sample-visitor (recommender-1)",
+        "verdict     duplicate",
+        "打捞菌核，适时晒田",
+        "Crop ranking (crop-3)",
+        "Tree height (height-4)",
+        "90% interval",
+        "synthetic",
+        "epochs at most",
+    ):
+        assert expected in demo.output
+    assert demo.seconds < 180
+    assert not demo.processes()
+
+
+def same(ours, theirs):
+    """Equal, but for the last digit of numbers that networks computed in other batches."""
+    if isinstance(ours, dict):
+        return ours.keys() == theirs.keys() and all(same(ours[key], theirs[key]) for key in ours)
+    if isinstance(ours, list):
+        return len(ours) == len(theirs) and all(map(same, ours, theirs))
+    return ours == (
+        pytest.approx(theirs, rel=2e-3, abs=1e-3) if isinstance(ours, float) else theirs
+    )
+
+
+def by_name(row):
+    """Neighbours in a ranking may swap where their numbers are that close."""
+    for ranking in ("items", "crops", "candidates"):
+        row.get(ranking, []).sort(key=lambda entry: next(iter(entry.values())))
+    return row
+
+
+def test_the_recorded_demo_replays_to_the_same_state_with_no_broker(demo, tmp_path, url, store):
+    log = tmp_path / "demo.jsonl.gz"
+    services = demo.start("services")
+    demo("record", log)
+    with connect(Postgres(demo.home).url) as original:
+        columns = "number, name, variant, live, report, spec, weights"
+        with (
+            original.cursor().copy(f"COPY models ({columns}) TO STDOUT") as source,
+            store.connection.cursor().copy(f"COPY models ({columns}) FROM STDIN") as target,
+        ):
+            for block in source:
+                target.write(block)
+        tables = ("items", "questions", "answers", "pairs", "readings")
+        query = (
+            " UNION ALL ".join(f"SELECT id, event::text FROM {t}" for t in tables)
+            + " ORDER BY 1, 2"
+        )
+        stored = original.execute(query).fetchall()
+    assert demo.stop(services) == 0
+
+    replayed = Command(tmp_path, DATABASE_URL=url)
+    replayed("replay", log)
+    assert store.rows(query) == stored
+    for name, key in [
+        ("clicks", "event_id"),
+        ("sequences", "user_id"),
+        ("recommendations", "user_id"),
+        ("matches", "question_id"),
+        ("scores", "reading_id"),
+    ]:
+        ours, theirs = ({r[key]: r for r in each.rows("export", name)} for each in (demo, replayed))
+        assert ours.keys() == theirs.keys() != set()
+        assert [key for key in ours if not same(by_name(ours[key]), by_name(theirs[key]))] == [], (
+            name
+        )
+    assert demo.rows("export", "dead-letters") == replayed.rows("export", "dead-letters") == []
+
+
+def test_ctrl_c_during_training_stops_everything(alone):
+    process = alone.start("demo")
+    eventually(lambda: "Training questions" in process.output(), 300)
+    assert alone.stop(process, signal.SIGINT) == 130
+    assert "Traceback" not in process.output()
+    assert not alone.processes()
+
+
+def test_the_demo_keeps_out_of_real_data(command):
+    command("replay", command.log([click("u", "x", 0)]))
+    assert "would mix synthetic" in command("demo", "--once", status=1).stderr
+    assert command.status()["lag"] == 0
+
+
+def test_the_sample_is_seeded():
+    assert sample.events(3) == sample.events(3) != sample.events(4)

@@ -1,0 +1,228 @@
+"""Each network, on generated data."""
+
+import itertools
+import random
+from datetime import date
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from msgspec.structs import replace
+
+from agristream import sample
+from models import NAMES
+from models.base import model_class
+from models.crop.features import Encoding, deduplicate, oversample
+from models.crop.network import FTRL
+from models.height.features import fit_curve
+from models.height.network import Curve
+from models.layers import BiLSTM
+from models.questions.model import safe_threshold
+from models.recommender.features import words
+from models.recommender.network import examples
+from models.recommender.relevance import Relevance
+from models.training import Run, choose_device
+from schemas.errors import ModelError, TooLittleData
+from schemas.events import Click, Item, Pair, Question, Reading
+from tests.harness import decoded
+
+RUN = Run(choose_device("auto"))  # so these tests use a GPU where there is one
+CPU = torch.device("cpu")
+
+
+@cache
+def stored(kind):
+    return decoded(sample.events(seed=1), kind)
+
+
+@cache
+def trained(name, variant="paper"):
+    histories = {}
+    for click in stored(Click):
+        histories.setdefault(click.user_id, {})[click.item_id] = None
+    arguments = {
+        "recommender": (stored(Item), [(user, list(seen)) for user, seen in histories.items()]),
+        "questions": (stored(Pair)[:700], stored(Question)),
+    }.get(name, [stored(Reading)])
+    data = model_class(name).split(*arguments)
+    return model_class(name).train(data, variant, RUN), data
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_paper_model_beats_its_baseline_and_is_the_same_once_saved_and_loaded(name):
+    model, data = trained(name)
+    assert model.losses(data).mean() < 0.9 * model.baseline_losses(data).mean()
+    loaded = type(model).load(model.save(), CPU)
+    assert loaded.losses(data).mean() == pytest.approx(model.losses(data).mean(), abs=2e-3)
+    assert loaded.save() == model.save()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_data_is_a_skip(name):
+    with pytest.raises(TooLittleData):
+        model_class(name).split(*[[]] * (2 if name in ("recommender", "questions") else 1))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_asking_for_a_gpu_that_is_not_there_is_a_clear_error():
+    with pytest.raises(ModelError, match="sees no GPU"):
+        choose_device("cuda")
+
+
+def test_the_bilstm_equals_pytorchs_on_each_unpadded_sequence():
+    ours, theirs = BiLSTM(3, 4), torch.nn.LSTM(3, 4, bidirectional=True, batch_first=True)
+    reverse = {f"{name}_reverse": value for name, value in ours.backwards.state_dict().items()}
+    theirs.load_state_dict(ours.forwards.state_dict() | reverse)
+    steps, lengths = torch.randn(3, 5, 3), [5, 2, 1]
+    states = ours(steps, torch.arange(5) < torch.tensor(lengths)[:, None])
+    for row, length in enumerate(lengths):
+        torch.testing.assert_close(states[row, :length], theirs(steps[row, :length])[0])
+
+
+class TestRecommender:
+    def test_the_target_is_never_in_the_input(self):
+        assert examples([[1, 2, 3]]) == [([1], 2), ([1, 2], 3)]
+        assert all(max(seen) < target for seen, target in examples([range(1, 60)]))
+
+    def test_short_histories_and_held_out_clicks_stay_out_of_training(self):
+        items = [Item(item_id=each, title=each) for each in "abcxy"]
+        histories = [(f"u{n}", "abc" if n % 2 else "xy") for n in range(200)]
+        data = model_class("recommender").split(items, histories)
+        assert sorted(map("".join, data.train)) == sorted(
+            ["ab"] * len(data.held_out) + ["abc"] * (100 - len(data.held_out))
+        )
+
+    def test_text_is_segmented_and_loses_its_stop_words(self):
+        found = words(
+            Item(item_id="i", title="长江流域的降水", description="Fire in the ＡＲＣＴＩＣ")
+        )
+        assert found == ["长江流域", "降水", "fire", "arctic"]
+
+    def test_ranges_that_only_touch_are_disjoint(self):
+        years = [(2000, 2010), (2005, 2020), (2010, 2020), (2011, 2020), (1990, 2000), (2009, None)]
+        items = [
+            Item(item_id="i", title="", start_date=date(a, 1, 1), end_date=b and date(b, 1, 1))
+            for a, b in years
+        ]
+        found = Relevance([*items, Item(item_id="i", title="")], date(2020, 1, 1)).time(0)
+        assert found == pytest.approx([1, 0.625, 0.5, 0.5 / np.e, 0.5, 0.525, 0], abs=1e-3)
+
+    def test_taxonomy_counts_the_deepest_shared_class_of_any_path(self):
+        paths = [("Air>Rain", "SDGs>13"), ("air>rain",), ("Air>Wind",), ("Sea>Rain",), ("SDGs>13",)]
+        items = [Item(item_id="i", title="", categories=each) for each in paths]
+        assert Relevance(items, date(2020, 1, 1)).taxonomy(0).tolist() == [1, 1, 0.5, 0, 1]
+
+    def test_ranking_scores_pairs_as_training_does(self):
+        network = trained("recommender")[0].network
+        users, texts = torch.randn(2, 7, 100, device=RUN.device)
+        together = network.scores(users, texts).diagonal()
+        torch.testing.assert_close(together, network.paired_scores(users, texts), atol=1e-3, rtol=0)
+
+    def test_a_new_item_is_recommended_and_a_withdrawn_or_seen_one_is_not(self):
+        model, data = trained("recommender")
+        model = type(model).load(model.save(), RUN.device)
+        model.update(data.items)
+        history = ["sample-item-1", "sample-item-6"]
+        best = model.recommend([history], [history])[0][0].item_id
+        original = next(each for each in data.items if each.item_id == best)
+        model.update([replace(original, withdrawn=True), replace(original, item_id="new")])
+        listed = [each.item_id for each in model.recommend([history], [history])[0]]
+        assert (len(listed), listed[0]) == (10, "new")
+        assert not {best, *history} & set(listed)
+
+
+class TestQuestions:
+    def test_a_vector_does_not_depend_on_its_batch(self):
+        model = trained("questions")[0]
+        together = model.embed(["稻瘟病", "水稻纹枯病有什么症状" * 20, "？"])
+        assert together[0] == pytest.approx(model.embed(["稻瘟病"])[0], abs=1e-3)
+        assert np.linalg.norm(together, axis=1) == pytest.approx(1)
+
+    def test_a_difference_in_unknown_characters_is_never_a_duplicate(self):
+        model = type(found := trained("questions")[0]).load(found.save(), CPU)
+        model.spec.duplicate_cosine = 0.9
+        assert model.judge("稻瘟病怎么办", "稻瘟病咋治", 1.0)[1] == "duplicate"
+        assert model.judge("蝼蛄怎么办", "蚜蝇怎么办", 1.0)[1] == "similar"
+
+    def test_the_duplicate_threshold_needs_enough_evidence(self):
+        scores = np.linspace(1, 0, 200)
+        assert safe_threshold(scores, np.arange(200) < 40) is None
+        assert safe_threshold(scores, np.arange(200) < 100) == scores[100]
+        assert safe_threshold(np.ones(200), np.arange(200) < 100) is None
+
+
+class TestCrop:
+    @pytest.mark.parametrize("field", ["land_type", "soil_type"])
+    def test_the_wide_part_alone_learns_a_cross_with_the_previous_crop(self, field):
+        """The crop is a Latin square of two classes, so neither says anything by itself."""
+        rng, crops = random.Random(0), ["maize", "rice", "wheat", "millet"]
+        readings = [
+            Reading(reading_id=str(n), ph=rng.uniform(5, 8), previous_crop=crops[before],
+                    crop=crops[(before + kind) % 4], **{field: f"class {kind}"})
+            for n, (_, before, kind) in enumerate(itertools.product(range(60), range(4), range(4)))
+        ]  # fmt: skip
+        model = model_class("crop").train(data := model_class("crop").split(readings), "paper", RUN)
+
+        def accuracy():
+            best = [ranked[0].crop for ranked in model.predict(data.held_out)]
+            return np.mean(
+                [crop == each.crop for crop, each in zip(best, data.held_out, strict=True)]
+            )
+
+        assert accuracy() == 1
+        for parameter in model.network.deep.parameters():
+            parameter.data.zero_()
+        assert accuracy() == 1
+        model.spec.encoding.wide = [f if "," not in f else "" for f in model.spec.encoding.wide]
+        model.spec.encoding.wide = [
+            f or f"gone {n}" for n, f in enumerate(model.spec.encoding.wide)
+        ]
+        assert accuracy() < 0.5
+
+    def test_gaps_get_the_mean_and_values_their_rank(self):
+        encoding = Encoding.fit([Reading(phosphorus=value) for value in (1, 2, 3, 4, 990)])
+        table = encoding.table([Reading(phosphorus=3), Reading(phosphorus=5000), Reading(ph=6)])
+        assert table.numbers.ravel().tolist() == [3, 5000, 200]
+        assert encoding.inputs(table).numbers.ravel() == pytest.approx([0.5, 1, 0.8], abs=0.01)
+
+    @pytest.mark.parametrize("fields", [["ph"], ["soil_type"], ["ph", "soil_type"]])
+    def test_smote_balances_the_rows_that_remain_after_deduplication(self, fields):
+        values = [{"ph": 4 + n / 10, "soil_type": f"soil {n}"} for n in range(12)]
+        readings = [Reading(**{name: each[name] for name in fields}) for each in values] * 3
+        crops = np.array(([0] * 9 + [1] * 2 + [2]) * 3)
+        table, crops = deduplicate(Encoding.fit(readings).table(readings), crops)
+        assert np.bincount(crops).tolist() == [9, 2, 1]
+        assert np.bincount(oversample(table, crops, seed=0)[1]).tolist() == [9, 9, 1]
+
+    def test_ftrl_takes_the_published_step_and_keeps_weak_weights_at_zero(self):
+        weights = torch.zeros(2, requires_grad=True)
+        weights.grad = torch.tensor([2.0, 0.4])
+        FTRL([weights], alpha=0.5, beta=1, l1=0.5, l2=1).step()
+        assert weights.tolist() == pytest.approx([-(2 - 0.5) / ((1 + 2) / 0.5 + 1), 0])
+
+
+class TestHeight:
+    def test_least_squares_recovers_the_papers_curve(self):
+        curve, dbh_cm = Curve(20.689, 0.070, 1.418), torch.linspace(1, 40, 80)
+        assert fit_curve(dbh_cm.numpy(), curve(dbh_cm).numpy()) == pytest.approx(curve, rel=1e-3)
+
+    def test_the_papers_output_layer_is_frozen_non_negative_and_without_bias(self):
+        model, data = trained("height")
+        *_, activation, last = model.network.layers
+        assert isinstance(activation, torch.nn.Softplus)
+        assert last.bias is None
+        assert last.weight.min() >= 0
+        trees = np.array([(each.dbh_cm, each.height_m) for each in data.train], dtype=np.float32)
+        assert model.network.curve == pytest.approx(fit_curve(*trees.T))
+
+    def test_by_default_height_rises_even_where_the_measurements_fall(self):
+        trees = [
+            Reading(reading_id=str(n), dbh_cm=1 + n / 20, height_m=25 - abs(n - 500) / 22)
+            for n in range(800)
+        ]
+        model = model_class("height").train(model_class("height").split(trees), "default", RUN)
+        found = model.predict([Reading(dbh_cm=float(d)) for d in np.geomspace(0.01, 1500, 300)])
+        heights = [each.height_m for each in found]
+        assert heights == sorted(heights)
+        assert all(1.3 <= each.low_m <= each.height_m <= min(each.high_m, 120) for each in found)

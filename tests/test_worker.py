@@ -1,0 +1,178 @@
+"""The installed worker, on real Kafka and PostgreSQL."""
+
+import base64
+import json
+import signal
+from contextlib import closing
+
+import pytest
+from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
+from kafka.admin import ConfigResource
+from psycopg.conninfo import conninfo_to_dict
+
+from store.database import connect
+from tests.harness import click, eventually, item, question
+
+
+def produce(broker, name, values, **options):
+    with closing(KafkaProducer(**broker.options, **options)) as producer:
+        for value in values:
+            encoded = json.dumps(value).encode() if isinstance(value, dict) else value
+            producer.send(broker.topic(name), encoded, key=None if encoded else b"k", partition=0)
+
+
+def published(broker, name):
+    return [(r.key.decode(), r.value and json.loads(r.value)) for r in broker.read([name])]
+
+
+def stored_clicks(store):
+    return store.rows("SELECT count(*) FROM clicks")[0][0]
+
+
+@pytest.fixture
+def admin(broker):
+    with closing(KafkaAdminClient(**broker.options)) as admin:
+        yield admin
+
+
+def test_an_empty_system_answers_every_kind_of_event_on_the_result_topics(command, broker, admin):
+    tree = {"type": "reading", "reading_id": "r", "dbh_cm": 20}
+    log = command.log([item("a"), item("b"), click("u", "a", 0), question("q", "稻"), tree, {}])
+    assert "1 refused" in command("send", log).stderr
+    assert command.status()["lag"] == 6
+    worker = command.start("worker")
+    command.wait_until_idle()
+    assert dict(published(broker, "recommendations"))["u"]["items"][0]["item_id"] == "b"
+    assert dict(published(broker, "matches"))["q"]["verdict"] == "new"
+    assert dict(published(broker, "scores"))["r"]["notes"] == ["height: no model yet"]
+    ((_, letter),) = published(broker, "dead-letters")
+    assert letter["origin"] == {"file": "events.jsonl", "line": 6}
+
+    command("send", command.log([click("u", "b", 1)]))
+    command.wait_until_idle()
+    versions = [body["version"] for _, body in published(broker, "recommendations")]
+    assert len(versions) > 1
+    assert versions == sorted(set(versions))
+    command("send", command.log([{**click("u", "b", 1), "type": "forget"}]))
+    command.wait_until_idle()
+    assert published(broker, "recommendations")[-1] == ("u", None)
+
+    def copied():
+        return admin.list_group_offsets(broker.group)[broker.group].values()
+
+    eventually(lambda: sum(each.offset for each in copied()) == 8)
+    assert command.stop(worker, seconds=10) == 0
+    assert worker.output() == "The worker has started\n"
+
+
+def test_topics_are_partitioned_compacted_and_never_pruned(broker, admin):
+    assert len(broker.extents(["clicks"])) == 8
+
+    def configs(name):
+        found = admin.describe_configs([ConfigResource("TOPIC", broker.topic(name))])
+        return {key: each["value"] for key, each in found["topic"][broker.topic(name)].items()}
+
+    assert configs("clicks").items() >= {"retention.ms": "-1", "cleanup.policy": "delete"}.items()
+    assert configs("scores")["cleanup.policy"] == "compact"
+
+
+def test_other_producers_are_understood_and_their_bad_values_set_aside(command, broker, store):
+    untyped = {"user_id": 1, "item_id": 2, "timestamp": "2026-01-01"}
+    produce(broker, "clicks", [b"{not json", None, untyped])
+    for second, codec in enumerate(["gzip", "snappy", "lz4", "zstd"]):
+        produce(broker, "clicks", [click("u", codec, second)], compression_type=codec)
+    produce(broker, "readings", [{"dbh_cm": 20}, {"dbh_cm": 20}])
+    with closing(KafkaProducer(**broker.options, transactional_id=broker.prefix)) as producer:
+        producer.init_transactions()
+        for name, end in (("kept", "commit_transaction"), ("aborted", "abort_transaction")):
+            producer.begin_transaction()
+            producer.send(broker.topic("clicks"), json.dumps(click("u", name, 9)).encode(), b"u")
+            producer.flush()
+            getattr(producer, end)()
+    command.start("worker")
+    command.wait_until_idle()
+    assert store.sequences() == {"1": ["2"], "u": ["gzip", "snappy", "lz4", "zstd", "kept"]}
+    assert len(store.export("scores")) == 2
+    bad, null = store.export("dead-letters")
+    assert base64.b64decode(bad["payload_base64"]) == b"{not json"
+    assert null["origin"] == {"topic": broker.topic("clicks"), "partition": 0, "offset": 1}
+
+    # The recorded log names the same readings and dead letters, so replaying it adds nothing.
+    names = ("clicks", "scores", "dead-letters")
+    before = [store.export(name) for name in names]
+    command("record", "log.jsonl")
+    assert len((command.folder / "log.jsonl").read_text().splitlines()) == 10
+    command("replay", "log.jsonl")
+    assert [store.export(name) for name in names] == before
+
+
+def test_kill_9_and_a_second_worker_lose_nothing_and_count_nothing_twice(command, store):
+    events = [click(f"u{n % 3000}", f"i{n}", n, event_id=n) for n in range(60_000)]
+    command("send", command.log(events + events[::10]))
+    first = command.start("worker")
+    eventually(lambda: stored_clicks(store))
+    command.stop(first, signal.SIGKILL)
+    assert 0 < stored_clicks(store) < len(events)
+    command.start("worker")
+    command.start("worker")
+    command.wait_until_idle()
+    assert stored_clicks(store) == len(events)
+    expected = {f"u{u}": [f"i{n}" for n in range(u, 60_000, 3000)] for u in range(3000)}
+    assert store.sequences() == expected
+
+
+def test_a_database_outage_pauses_the_work_and_refuses_nothing(command, servers, url):
+    worker = command.start("worker")
+    command("send", command.log([click("u", "before", 0)]))
+    command.wait_until_idle()
+    name = conninfo_to_dict(url)["dbname"]
+    with connect(servers.database_url) as other:
+        other.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        other.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name]
+        )
+        command("send", command.log([click("u", "during", 1)]))
+        eventually(lambda: "clicks paused" in worker.output())
+        assert not command.status()["ready"]
+        other.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    command.wait_until_idle()
+    assert command.rows("export", "sequences") == [
+        {"user_id": "u", "item_ids": ["before", "during"]}
+    ]
+    assert command.rows("export", "dead-letters") == []
+
+
+def test_a_database_that_has_fallen_behind_catches_up(command, store):
+    command.start("worker")
+    command("send", command.log([click("u", n, n) for n in range(5)]))
+    command.wait_until_idle()
+    store.connection.execute(
+        "DELETE FROM clicks; DELETE FROM users; UPDATE offsets SET next_offset = 0"
+    )
+    eventually(lambda: store.sequences() == {"u": list("01234")})
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("pruned", "no longer holds"), ("remade", "made anew")]
+)
+def test_a_broken_log_stops_the_worker_until_it_is_rewound(command, broker, admin, fault, cause):
+    topic = broker.topic("items")
+    command("send", command.log([item("a")]))
+    worker = command.start("worker")
+    command.wait_until_idle()
+    command.stop(worker)
+    if fault == "remade":
+        admin.delete_topics([topic])
+        eventually(lambda: broker.missing_topics())
+    command("send", command.log([item("b"), item("c")]))
+    if fault == "pruned":
+        admin.delete_records({TopicPartition(topic, 0): 2})
+    message = command("worker", status=1).stderr
+    assert cause in message
+    assert f"agristream rewind {topic}" in message
+    command("rewind", topic)
+    command.start("worker")
+    command.wait_until_idle()
+    command("replay", command.log([click("u", "a", 0)]))
+    (listed,) = command.rows("export", "recommendations")
+    assert listed["items"][-1]["item_id"] == "c"
