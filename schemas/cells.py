@@ -44,6 +44,12 @@ def _number(cell: str, mark: str | None) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else None
 
 
+def _flag(cell: str) -> bool:
+    if (flag := _FLAGS.get(unicodedata.normalize("NFKC", cell).casefold())) is None:
+        raise ValueError(f"is {cell[:40]!r}: write 1 or 0")
+    return flag
+
+
 class RowReader:
     """Turns a row into an event's fields, each cell by the type that its field declares."""
 
@@ -82,9 +88,9 @@ class RowReader:
             case inspect.FloatType():
                 return lambda cell: self._measurement(cell, column.factor)
             case inspect.BoolType():
-                return lambda cell: _FLAGS.get(cell.casefold(), cell)
+                return _flag
             case inspect.LiteralType():
-                return lambda cell: int(_FLAGS[low]) if (low := cell.casefold()) in _FLAGS else cell
+                return lambda cell: int(_flag(cell))
             case inspect.VarTupleType():
                 return lambda cell: cell.split("|")
             case _ if column.field in ("start_date", "end_date"):

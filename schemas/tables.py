@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,10 +22,11 @@ from schemas.results import Origin
 MAX_TABLE_BYTES = 256 * 2**20
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEADER_WITHIN = 30  # rows
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 
 Row = tuple[int, list[str]]  # its line in the file, and its cells
 
+log = logging.getLogger(__name__)
 csv.field_size_limit(MAX_TABLE_BYTES)
 
 
@@ -102,18 +104,25 @@ def _cell_text(cell: object) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
-def _read_text(
-    content: bytes, name: str, kind: type[Event] | None, encoding: str | None
-) -> tuple[_Header, list[Row]]:
-    decoded = charset_normalizer.from_bytes(
+def _decode(content: bytes, name: str, encoding: str | None) -> str:
+    possible = charset_normalizer.from_bytes(
         content,
         cp_isolation=[encoding] if encoding else _ENCODINGS,
         threshold=1e9,  # columns of codes and numbers must not be mistaken for garbled text
         preemptive_behaviour=False,
-    ).best()
-    if decoded is None:
-        raise FileError(f"{name} is not text in a known encoding: name it with --encoding")
-    text = str(decoded)
+    )
+    if not possible:
+        raise FileError(f"{name} is not {encoding or 'UTF-8 or GBK'} text: use --encoding")
+    chosen = min(possible, key=lambda match: match.encoding != "utf_8")  # no file is that by chance
+    if not encoding and not chosen.encoding.startswith("utf"):
+        log.warning("%s is read as %s: if that is wrong, use --encoding", name, chosen.encoding)
+    return str(chosen)
+
+
+def _read_text(
+    content: bytes, name: str, kind: type[Event] | None, encoding: str | None
+) -> tuple[_Header, list[Row]]:
+    text = _decode(content, name, encoding)
     headers = {
         separator: header
         for separator in ",\t;|"

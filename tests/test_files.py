@@ -51,6 +51,20 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(read, content):
     assert read(content) == read(CLEAN)
 
 
+@pytest.mark.parametrize("species", ["Boë Ränö-Tuçfômî", "窥焦拔方" * 9, "µS °C"])
+def test_utf_8_is_never_taken_for_another_encoding(read, species):
+    trees = read("dbh_cm,species\n" + f"27.7,{species}\n" * 11)
+    assert {tree.species for tree in trees} == {species}
+
+
+def test_a_guessed_encoding_is_named_and_can_be_overruled(read, caplog):
+    content = "dbh_cm,species\n20,臺灣冷杉\n".encode("big5")
+    assert read(content, encoding="big5")[0].species == "臺灣冷杉"
+    assert not caplog.text
+    read(content)
+    assert "use --encoding" in caplog.text
+
+
 def test_a_workbook_reads_as_its_csv(read, tmp_path):
     book = openpyxl.Workbook()
     for row in (["Catalogue"], ["Item ID", "Title", "Start date"], [17, "Rain", date(2020, 1, 31)]):
