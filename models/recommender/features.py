@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from functools import cache
 from typing import Any
 
@@ -26,7 +27,8 @@ STOP_WORDS = frozenset(
 
 @cache
 def _segmenter() -> Any:
-    import jieba
+    with warnings.catch_warnings(action="ignore"):  # its source has outdated escapes
+        import jieba
 
     # Left to itself, jieba would load its dictionary from a file in the shared temporary folder.
     segmenter = jieba.Tokenizer()
