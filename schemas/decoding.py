@@ -1,10 +1,12 @@
 """Bytes to an event, or to the dead letter that says why not. Nothing here raises on bad input."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 
 import msgspec
 
-from schemas.events import Event, Reading, fingerprint
+from schemas.events import Event, Forget, Reading, fingerprint
 from schemas.fields import MAX_EVENT_BYTES
 from schemas.results import DeadLetter, Origin
 
@@ -46,17 +48,16 @@ class _Typed(msgspec.Struct):
     type: str | None = None
 
 
-class _Owned(msgspec.Struct):
-    user_id: str | int | None = None
-
-
-def owner(letter: DeadLetter) -> str | None:
-    """The user that a refused event names, if that much of it can be read."""
-    try:
-        user_id = msgspec.json.decode(letter.payload_base64, type=_Owned).user_id
-    except _UNREADABLE:
-        return None
-    return None if user_id is None or "\0" in str(user_id) else str(user_id)
+def owner(letter: DeadLetter) -> tuple[str | None, datetime | None]:
+    """The user and the time that a refused event names, as far as those can be read."""
+    user_id = timestamp = None
+    with suppress(*_UNREADABLE, KeyError):
+        fields = _fields(letter.payload_base64)
+        given = {"user_id": fields["user_id"], "timestamp": 0}
+        user_id = msgspec.json.decode(msgspec.json.encode(given), type=Forget).user_id
+        given["timestamp"] = fields["timestamp"]
+        timestamp = msgspec.json.decode(msgspec.json.encode(given), type=Forget).timestamp
+    return user_id, timestamp
 
 
 class Decoder:
@@ -79,6 +80,7 @@ class Decoder:
             raise ValueError("the value is empty or null")
         if len(payload) > MAX_EVENT_BYTES:
             raise ValueError(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
+        payload.decode()  # msgspec would pass over bad UTF-8 in a field that it does not know
         kind = self._typed.decode(payload).type or self._default
         if kind in self._decoders:
             try:

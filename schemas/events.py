@@ -30,6 +30,7 @@ SOIL_NUMBERS = ("nitrogen", "phosphorus", "potassium", "organic_matter", "ph")
 SOIL_CLASSES = ("soil_type", "land_type", "previous_crop")
 MEASUREMENTS = (*SOIL_NUMBERS, *SOIL_CLASSES, "dbh_cm")
 OUTCOMES = ("crop", "height_m")
+NUMBERS = (*SOIL_NUMBERS, "dbh_cm", "height_m")
 
 
 def fingerprint(*parts: object) -> str:

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,7 @@ from schemas.tables import MAX_TABLE_BYTES, read_table
 
 _MAX_LINE_BYTES = 64 * 2**20
 _BATCH_EVENTS, _BATCH_BYTES = 5_000, 16 * 2**20
+_DOCUMENT = re.compile(rb'\[\s*\{|\{[ \r]*\n\s*"')  # an array of events, or an indented one
 _LOG_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
@@ -66,8 +68,7 @@ def batches(entries: Iterable[Entry], size: int = _BATCH_EVENTS) -> Iterator[lis
 def _check_log(start: bytes, name: str) -> None:
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise FileError(f"{name} is UTF-16, but an event log is UTF-8: save it as that")
-    first_line = start.split(b"\n")[0].strip()
-    if first_line in (b"{", b"[") or first_line.replace(b" ", b"").startswith(b'[{"'):
+    if _DOCUMENT.match(start):
         raise FileError(
             f"{name} is a JSON document, but an event log has one event on each line: "
             "convert it with `jq -c`"

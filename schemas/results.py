@@ -77,3 +77,10 @@ class DeadLetter(Struct, tag_field="type", tag="dead-letter"):
     reason: str
     payload_base64: bytes  # msgspec writes bytes as base64
     origin: Origin
+
+    def __post_init__(self) -> None:
+        """PostgreSQL refuses NUL, and a dead letter that cannot be stored would block its topic."""
+        self.reason = self.reason.replace("\0", "\ufffd")
+        origin = self.origin
+        if "\0" in f"{origin.topic}{origin.file}":
+            raise ValueError("`origin` contains a NUL character")

@@ -15,7 +15,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from schemas.cells import RowReader, decimal_mark
 from schemas.decoding import Decoder, Entry, refuse
 from schemas.errors import FileError
-from schemas.events import KINDS, MEASUREMENTS, OUTCOMES, Event, Forget, Reading
+from schemas.events import KINDS, MEASUREMENTS, NUMBERS, OUTCOMES, Event, Forget, Reading
 from schemas.headers import Column, attribute_name, column
 from schemas.results import Origin
 
@@ -54,7 +54,8 @@ def read_table(
         header, rows = _read_text(content, name, kind, encoding)
     _check(header, name)
     rows = [row for row in rows if row[0] > header.line]
-    cells = (cell for _, row in rows for cell in row) if header.kind is Reading else ()
+    numeric = [n for n, each in enumerate(header.columns) if each.field in NUMBERS]
+    cells = (row[n] for _, row in rows for n in numeric if n < len(row))
     read_row = RowReader(header.kind, header.columns, decimal_mark(cells))
     decode = Decoder([header.kind], header.kind)
     names = [column.header for column in header.columns]
@@ -107,7 +108,7 @@ def _cell_text(cell: object) -> str:
 def _decode(content: bytes, name: str, encoding: str | None) -> str:
     possible = charset_normalizer.from_bytes(
         content,
-        cp_isolation=[encoding] if encoding else _ENCODINGS,
+        cp_isolation=[encoding.lower().removesuffix("-sig")] if encoding else _ENCODINGS,
         threshold=1e9,  # columns of codes and numbers must not be mistaken for garbled text
         preemptive_behaviour=False,
     )

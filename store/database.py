@@ -3,7 +3,7 @@
 import logging
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -17,7 +17,9 @@ from schemas.errors import ServiceError
 
 T = TypeVar("T")
 Connection = psycopg.Connection[tuple[Any, ...]]
-Lock = Literal["recommendations", "matches", "scores", "outbox", "migrations"]
+Lock = Literal["recommendations", "matches", "scores", "askers", "outbox", "migrations"]
+
+PART_BYTES = 8 * 2**20
 
 DatabaseError = psycopg.Error
 REFUSED_DATA = (psycopg.DataError, errors.ProgramLimitExceeded)  # the rows' fault, not the server's
@@ -130,13 +132,25 @@ def column(
 def stream(connection: Connection, query: QueryNoTemplate) -> Iterator[tuple[Any, ...]]:
     """Rows from one snapshot, fetched a part at a time."""
     with connection.transaction(), connection.cursor("rows") as cursor:
-        cursor.itersize = 5_000
+        cursor.itersize = 1_000
         yield from cursor.execute(query)
 
 
 def as_json(rows: object) -> str:
     """Many values as one parameter, which msgspec encodes far faster than psycopg does an array."""
     return msgspec.json.encode(rows).decode()
+
+
+def json_parts(rows: Iterable[object]) -> Iterator[str]:
+    """The same in parts of bounded size: PostgreSQL drops a connection that sends it a gigabyte."""
+    part, size = [], 0
+    for row in rows:
+        part.append(encoded := msgspec.json.encode(row))
+        if (size := size + len(encoded)) > PART_BYTES:
+            yield f"[{b','.join(part).decode()}]"
+            part, size = [], 0
+    if part:
+        yield f"[{b','.join(part).decode()}]"
 
 
 # Stands for a list of ids passed through `as_json`.

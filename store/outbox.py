@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from store.database import Connection, try_lock, value
+from store.database import PART_BYTES, Connection, try_lock, value
 
 
 class Outgoing(NamedTuple):
@@ -18,7 +18,11 @@ def take(connection: Connection, limit: int) -> list[Outgoing]:
     if not try_lock(connection, "outbox"):
         return []
     rows = connection.execute(
-        "SELECT version, topic, key, body::text FROM outbox ORDER BY version LIMIT %s", [limit]
+        """SELECT version, topic, key, body::text FROM (
+               SELECT *, sum(bytes) OVER (ORDER BY version) - bytes AS bytes_before
+               FROM outbox ORDER BY version LIMIT %s) AS oldest
+           WHERE bytes_before < %s ORDER BY version""",
+        [limit, PART_BYTES],
     )
     return [Outgoing(*row) for row in rows.fetchall()]
 

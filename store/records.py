@@ -1,14 +1,21 @@
 """Items, questions, answers, pairs and readings: the current event for each key."""
 
 from collections.abc import Collection, Iterator, Mapping
+from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
 from schemas.events import Answer, Event, Item, Pair, Question, Reading
-from store.database import IDS, Connection, as_json, column, stream
+from store.database import IDS, Connection, as_json, column, lock, stream
 
 E = TypeVar("E", bound=Event)
+
+
+class StoredReading(Reading, tag="reading", kw_only=True):
+    """Its `timestamp` is that of the measurements."""
+
+    outcome_times: dict[str, datetime | None] = msgspec.field(default_factory=dict)
 
 
 class Stored(NamedTuple, Generic[E]):
@@ -72,12 +79,20 @@ items = Records("items", Item)
 questions = Records("questions", Question)
 answers = Records("answers", Answer)
 pairs = Records("pairs", Pair)
-readings = Records("readings", Reading)
+readings = Records("readings", StoredReading)
 
 
-def questions_by(connection: Connection, user_ids: Collection[str]) -> list[str]:
-    query = f"SELECT id FROM questions WHERE event ->> 'user_id' = ANY({IDS})"
-    return column(connection, query, [as_json(list(user_ids))])
+def unlink_erased_askers(connection: Connection, user_ids: Collection[str]) -> None:
+    """An erased user's questions stay, for others to find, but no longer say who asked."""
+    if user_ids:
+        lock(connection, "askers")  # of an erasure and a question, the later sees the earlier
+        connection.execute(
+            f"""UPDATE questions SET event = event - 'user_id'
+                FROM unnest({IDS}) AS asker JOIN erasures ON user_hash = user_hash(asker)
+                WHERE event ->> 'user_id' = asker
+                  AND coalesce((event ->> 'timestamp')::timestamptz <= until, true)""",
+            [as_json(list(user_ids))],
+        )
 
 
 def first_seen(connection: Connection, topic: str, event_ids: Collection[str]) -> set[str]:

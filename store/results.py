@@ -7,9 +7,12 @@ from msgspec import Struct
 
 from schemas.decoding import letter_id, owner
 from schemas.results import DeadLetter
-from store.database import IDS, Connection, as_json, column
+from store.database import IDS, Connection, as_json, column, json_parts
 
 Result = Literal["recommendations", "matches", "scores"]
+
+_ERASED = """EXISTS (SELECT FROM erasures WHERE user_hash = letter.user_hash
+                     AND coalesce(letter.timestamp <= until, true))"""
 
 
 def save(
@@ -19,14 +22,11 @@ def save(
     bases: Mapping[str, list[int]] | None = None,
 ) -> None:
     """Store and publish those that differ. One from an older basis never replaces a newer one."""
-    if not bodies:
-        return
-    rows = [
+    rows = (
         {"id": key, "basis": bases[key] if bases else [], "body": body}
         for key, body in sorted(bodies.items())
-    ]
-    connection.execute(
-        f"""WITH changed AS (
+    )
+    query = f"""WITH changed AS (
                 INSERT INTO {result} AS old
                 SELECT * FROM json_to_recordset(%s::json)
                     AS new (id text, basis bigint[], body json)
@@ -34,9 +34,9 @@ def save(
                 WHERE excluded.basis > old.basis
                    OR excluded.basis = old.basis AND excluded.body::text <> old.body::text
                 RETURNING id, body)
-            INSERT INTO outbox (topic, key, body) SELECT %s, id, body FROM changed""",
-        [as_json(rows), result],
-    )
+            INSERT INTO outbox (topic, key, body) SELECT %s, id, body FROM changed"""
+    for part in json_parts(rows):
+        connection.execute(query, [part, result])
 
 
 def delete(connection: Connection, result: Result, ids: Collection[str]) -> None:
@@ -86,25 +86,29 @@ def aged_lists(connection: Connection, fallback: str) -> list[str]:
 
 
 def add_dead_letters(connection: Connection, letters: Sequence[DeadLetter]) -> None:
-    if not letters:
-        return
-    rows = [{"id": letter_id(each), "user_id": owner(each), "body": each} for each in letters]
-    connection.execute(
-        """WITH added AS (
-               INSERT INTO dead_letters (id, user_hash, body)
-               SELECT id, user_hash(user_id), body
-               FROM json_to_recordset(%s::json) AS new (id text, user_id text, body json)
-               ON CONFLICT DO NOTHING RETURNING id, body)
-           INSERT INTO outbox (topic, key, body) SELECT 'dead-letters', id, body FROM added""",
-        [as_json(rows)],
+    """Each once, and none that an erasure covers."""
+    rows = (
+        dict(zip(("user_id", "timestamp"), owner(each), strict=True), id=letter_id(each), body=each)
+        for each in letters
     )
+    query = f"""WITH added AS (
+                    INSERT INTO dead_letters (id, user_hash, timestamp, body)
+                    SELECT * FROM (
+                        SELECT id, user_hash(user_id), timestamp, body
+                        FROM json_to_recordset(%s::json)
+                            AS new (id text, user_id text, timestamp timestamptz, body json)
+                    ) AS letter WHERE NOT {_ERASED}
+                    ON CONFLICT DO NOTHING RETURNING id, body)
+                INSERT INTO outbox (topic, key, body) SELECT 'dead-letters', id, body FROM added"""
+    for part in json_parts(rows):
+        connection.execute(query, [part])
 
 
-def delete_dead_letters(connection: Connection, user_ids: Collection[str]) -> None:
+def delete_erased_dead_letters(connection: Connection, user_ids: Collection[str]) -> None:
     connection.execute(
         f"""WITH gone AS (
-                DELETE FROM dead_letters
-                WHERE user_hash IN (SELECT user_hash(unnest({IDS}))) RETURNING id)
+                DELETE FROM dead_letters AS letter
+                WHERE user_hash IN (SELECT user_hash(unnest({IDS}))) AND {_ERASED} RETURNING id)
             DELETE FROM outbox USING gone WHERE topic = 'dead-letters' AND key = id""",
         [as_json(list(user_ids))],
     )

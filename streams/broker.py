@@ -1,7 +1,7 @@
 """Kafka through kafka-python: the topics, their extent, reading and sending."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -130,7 +130,7 @@ class Broker:
         ordered = sorted(ids, key=lambda at: (topics.index(at.topic), at.partition))
         return {at: Extent(ids[at], start[at].offset, end[at].offset) for at in ordered}
 
-    def read(self, names: Iterable[str]) -> Iterator[Record]:
+    def read(self, names: Iterable[str]) -> Generator[Record]:
         """What these topics hold now, a partition at a time."""
         options = {"isolation_level": "read_committed", "auto_offset_reset": "none"}
         extents = self.extents(names)

@@ -1,6 +1,7 @@
 """Between event logs and the event topics."""
 
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from schemas.decoding import Entry, as_line
 from schemas.events import Reading
@@ -24,6 +25,8 @@ def _message(entry: Entry) -> Message:
     return topic_of(event), key, as_line(entry)
 
 
-def recorded(broker: Broker) -> Iterator[bytes]:
+@contextmanager
+def recorded(broker: Broker) -> Iterator[Iterator[bytes]]:
     """A line for each event that the topics hold now, a partition at a time."""
-    return (as_line(broker.entry(record)) for record in broker.read(EVENT_TOPICS))
+    with closing(broker.read(EVENT_TOPICS)) as records:
+        yield (as_line(broker.entry(record)) for record in records)

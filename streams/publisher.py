@@ -1,6 +1,7 @@
 """From the outbox to the result topics: at least once, and in order for each key."""
 
 from schemas.errors import ServiceError
+from schemas.fields import MAX_EVENT_BYTES
 from store import outbox
 from store.database import Connection
 from store.outbox import Outgoing
@@ -39,4 +40,7 @@ class Publisher:
 def _message(row: Outgoing) -> Message:
     if row.body is None:
         return row.topic, row.key, None
-    return row.topic, row.key, f'{{"version":{row.version},{row.body[1:]}'.encode()
+    body = row.body.encode()
+    if len(body) > MAX_EVENT_BYTES + 10_000:  # Kafka would refuse it, and all behind it would wait
+        body = b'{"error":"too large for Kafka: read it with `agristream export`"}'
+    return row.topic, row.key, b'{"version":%d,%b' % (row.version, body[1:])

@@ -50,7 +50,12 @@ class Scorer:
     ) -> None:
         if (live := self._height.get(connection)) is None:
             return _note(scores, "height: no model yet")
-        for score, estimate in zip(scores, live[1].predict(readings), strict=True):
+        low, high = (round(cm, 2) for cm in live[1].spec.range_cm)
+        for reading, score, estimate in zip(
+            readings, scores, live[1].predict(readings), strict=True
+        ):
+            if not low <= round(reading.dbh_cm or 0, 2) <= high:
+                score.notes.append(f"height: extrapolated from trees of {low:g} to {high:g} cm")
             score.height_model_version = live[0]
             score.height_m, score.height_low_m, score.height_high_m = estimate
         return None

@@ -1,10 +1,11 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from store.database import connect
+from store.database import connect, lock
 from tests.harness import EPOCH, Store, click, item, question
 
 
@@ -96,6 +97,27 @@ def test_an_erased_user_is_named_nowhere_even_after_the_old_log_is_replayed(stor
         assert "erased" not in str(store.rows(f"SELECT t::text FROM {table} t")), table
     unsent = store.rows("SELECT topic, body FROM outbox WHERE key = 'erased' OR topic LIKE 'dead%'")
     assert unsent == [("recommendations", None)]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("size", [1, 3])
+def test_an_erasure_covers_dead_letters_up_to_its_time_in_any_order(store, step, size):
+    store.replay([click("u", "", 0), click("u", "", 9), forget("u", 5)][::step], size)
+    assert [each["origin"]["line"] for each in store.export("dead-letters")] == [2]
+
+
+def test_an_erasure_does_not_wait_for_questions_to_be_matched(url, store):
+    store.replay(
+        [
+            question("old", "稻", user_id="u"),
+            question("new", "稻", user_id="u", timestamp=EPOCH + 9),
+        ]
+    )
+    with connect(url) as matching, matching.transaction():
+        lock(matching, "matches")
+        store.connection.execute("SET lock_timeout = '2s'")
+        store.replay([forget("u", 5)])
+    assert store.rows("SELECT id FROM questions WHERE event ? 'user_id'") == [("new",)]
 
 
 def listed(store, user):

@@ -75,8 +75,9 @@ def test_a_topic_gives_its_first_kind_and_refuses_those_of_others():
 @pytest.mark.parametrize(
     "payload",
     [None, b"null", b"\xff\xfe", b'{"a":' * 100_000, b" " * (MAX_EVENT_BYTES + 1),
-     b'{"type":"reading","ph":NaN}', b'{"type":"item","item_id":"\\ud800","title":""}'],
-    ids=["null value", "null", "not UTF-8", "deep", "large", "NaN", "surrogate"],
+     b'{"type":"reading","ph":NaN}', b'{"type":"item","item_id":"\\ud800","title":""}',
+     b'{"type":"reading","ph":6,"\xb1\xb8":1}'],
+    ids=["null value", "null", "not UTF-8", "deep", "large", "NaN", "surrogate", "GBK field"],
 )  # fmt: skip
 def test_an_unreadable_value_is_a_dead_letter_that_can_itself_be_sent(payload):
     entry = decode(payload, Origin("topic", 0, 5))

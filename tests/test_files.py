@@ -60,6 +60,7 @@ def test_utf_8_is_never_taken_for_another_encoding(read, species):
 def test_a_guessed_encoding_is_named_and_can_be_overruled(read, caplog):
     content = "dbh_cm,species\n20,臺灣冷杉\n".encode("big5")
     assert read(content, encoding="big5")[0].species == "臺灣冷杉"
+    assert read(CLEAN.encode("utf-8-sig"), encoding="utf-8-sig") == read(CLEAN)
     assert not caplog.text
     read(content)
     assert "use --encoding" in caplog.text
@@ -102,6 +103,10 @@ def test_equal_trees_stay_two_and_keep_their_ids(read):
     ids = [tree.reading_id for tree in read("dbh_cm,height_m\n20,15\n20,15\n")]
     assert len(set(ids)) == 2
     assert ids == [tree.reading_id for tree in read("Height (dm),DBH (mm)\n150,200\n150,200\n")]
+
+
+def test_a_comma_in_a_remark_does_not_change_the_decimal_mark(read):
+    assert read('dbh_cm,stems\n1.250,"1,2"\n')[0].dbh_cm == 1.25
 
 
 def test_a_bad_row_is_a_dead_letter_and_the_others_go_on(read):

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from indexer.index import Index
-from store.database import connect
+from store import outbox
+from store.database import PART_BYTES, connect
 from tests.harness import Store, question
 
 BLAST, SHEATH = "水稻稻瘟病怎么防治？", "水稻纹枯病怎么防治？"
@@ -30,7 +31,11 @@ def test_the_fallback_merges_only_equal_wording_and_says_what_it_is(store):
     assert {each["model_version"] for each in matches} == {"fallback-overlap"}
 
 
-@pytest.mark.parametrize("doses", [("1.5", "15"), ("-3", "3"), ("1-2", "12"), ("5%", "5")])
+@pytest.mark.parametrize(
+    "doses",
+    [("1.5", "15"), ("-3", "3"), ("1-2", "12"), ("5%", "5"), (">7", "<7"), ("≥7", "≤7"),
+     ("3—5", "35"), ("1、2", "12"), ("3×5", "35"), (".5", "5"), ("3, 5", "35")],
+)  # fmt: skip
 def test_another_number_is_another_question(store, doses):
     store.replay([question(n, f"每亩用{dose}够吗") for n, dose in enumerate(doses)])
     assert store.by_id("matches")["1"]["verdict"] == "similar"
@@ -44,6 +49,13 @@ def test_a_match_follows_a_late_answer_an_edit_and_a_withdrawal(store):
     assert store.by_id("matches")["2"]["answer"] is None
     store.replay([question("1", SHEATH, withdrawn=True)])
     assert [candidates(each) for each in store.export("matches")] == [[]]
+
+
+def test_a_long_answer_to_many_duplicates_is_stored_and_sent_in_bounded_parts(store):
+    store.replay([question(n, BLAST) for n in range(60)] + [answer(0, "稻" * 100_000)])
+    assert sum(each["answer"] is not None for each in store.export("matches")) == 59
+    sizes = [len(row.body.encode()) for row in outbox.take(store.connection, 2_000)]
+    assert PART_BYTES <= sum(sizes) < PART_BYTES + max(sizes)
 
 
 def test_a_question_sees_what_another_process_stored(url, store):

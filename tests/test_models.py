@@ -139,6 +139,14 @@ class TestQuestions:
         assert together[0] == pytest.approx(model.embed(["稻瘟病"])[0], abs=1e-3)
         assert np.linalg.norm(together, axis=1) == pytest.approx(1)
 
+    def test_one_long_question_does_not_pad_a_whole_batch(self):
+        model, sizes = trained("questions")[0], []
+        with model.network.characters.register_forward_pre_hook(
+            lambda _, x: sizes.append(x[0].numel())
+        ):
+            model.embed(["稻" * 2000] + ["稻"] * 100)
+        assert max(sizes) <= 8192
+
     def test_a_difference_in_unknown_characters_is_never_a_duplicate(self):
         model = type(found := trained("questions")[0]).load(found.save(), CPU)
         model.spec.duplicate_cosine = 0.9
@@ -215,6 +223,16 @@ class TestHeight:
         assert last.weight.min() >= 0
         trees = np.array([(each.dbh_cm, each.height_m) for each in data.train], dtype=np.float32)
         assert model.network.curve == pytest.approx(fit_curve(*trees.T))
+
+    def test_by_default_the_curve_takes_over_below_the_diameters_learned(self):
+        curve, dbh_cm = Curve(20.689, 0.070, 1.418), torch.linspace(8, 40, 600)
+        trees = [
+            Reading(reading_id=str(d), dbh_cm=d, height_m=h)
+            for d, h in zip(dbh_cm.tolist(), curve(dbh_cm).tolist(), strict=True)
+        ]
+        model = model_class("height").train(model_class("height").split(trees), "default", RUN)
+        found = [each.height_m for each in model.predict([Reading(dbh_cm=d) for d in (0.5, 2, 5)])]
+        assert found == pytest.approx(curve(torch.tensor([0.5, 2, 5])).tolist(), abs=0.3)
 
     def test_by_default_height_rises_even_where_the_measurements_fall(self):
         trees = [

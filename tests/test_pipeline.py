@@ -1,6 +1,7 @@
 """Upserts, offsets, and what a failure does to a batch."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 
 import psycopg
 import pytest
@@ -58,11 +59,19 @@ def test_neither_batches_nor_loading_twice_change_what_is_stored(store, events, 
         assert state() == whole
 
 
-@pytest.mark.parametrize("step", [1, -1])
-def test_an_outcome_joins_its_reading_whichever_comes_first(store, step):
-    store.replay([reading(ph=6, timestamp=1), reading(crop="rice", timestamp=2)][::step], size=1)
-    (stored,) = records.readings.all(store.connection)
-    assert (stored.ph, stored.crop) == (6, "rice")
+def test_measurements_and_outcomes_keep_their_own_times_in_any_order_of_arrival(store):
+    parts = [{"ph": 5, "crop": "maize"}, {"ph": 7}, {"crop": "rice"}, {"height_m": 9}]
+    for events in permutations(reading(**part, timestamp=n) for n, part in enumerate(parts, 1)):
+        store.clear()
+        store.replay(events, size=1)
+        (stored,) = records.readings.all(store.connection)
+        assert (stored.ph, stored.crop, stored.height_m) == (7, "rice", 9)
+
+
+def test_a_dead_letter_is_stored_whatever_its_reason_and_origin_hold(store):
+    letter = {"type": "dead-letter", "reason": "a\0", "payload_base64": "", "origin": {}}
+    store.replay([letter, {**letter, "origin": {"file": "\0"}}, click("u\0", "x", 0), item("a")])
+    assert (len(store.export("dead-letters")), list(titles(store))) == (3, ["a"])
 
 
 def test_writers_of_the_same_readings_all_succeed(url, store):

@@ -11,6 +11,7 @@ from kafka.admin import ConfigResource
 from psycopg.conninfo import conninfo_to_dict
 
 from store.database import connect
+from streams.publisher import Publisher
 from tests.harness import click, eventually, item, question
 
 
@@ -63,6 +64,16 @@ def test_an_empty_system_answers_every_kind_of_event_on_the_result_topics(comman
     eventually(lambda: sum(each.offset for each in copied()) == 8)
     assert command.stop(worker, seconds=10) == 0
     assert worker.output() == "The worker has started\n"
+
+
+def test_a_result_too_large_for_kafka_does_not_hold_up_the_others(broker, store):
+    insert = "INSERT INTO outbox (topic, key, body) VALUES ('matches', %s, %s::json)"
+    for key, size in (("large", 2_000_000), ("small", 1)):
+        store.connection.execute(insert, [key, json.dumps({"text": "x" * size})])
+    with closing(Publisher(broker)) as publisher:
+        assert publisher.publish(store.connection) == 2
+    (_, large), (_, small) = published(broker, "matches")
+    assert ("too large" in large["error"], small) == (True, {"version": 2, "text": "x"})
 
 
 def test_topics_are_partitioned_compacted_and_never_pruned(broker, admin):

@@ -65,7 +65,8 @@ def run(once: bool) -> None:
 
 
 def _refuse_real_data(connection: Connection, broker: Broker) -> None:
-    first = next(eventlog.recorded(broker), None)
+    with eventlog.recorded(broker) as lines:
+        first = next(lines, None)
     foreign = f'"{sample.PREFIX}'.encode() not in first if first else records.any_stored(connection)
     if foreign:
         raise AgristreamError(

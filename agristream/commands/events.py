@@ -3,10 +3,12 @@
 import gzip
 import os
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from agristream.services import broker, database
 from agristream.settings import read_settings
@@ -68,23 +70,30 @@ def record(path: Path, overwrite: bool) -> None:
         raise FileError(f"{path} exists: choose another name, or add --overwrite")
     if not path.parent.is_dir():
         raise FileError(f"there is no folder {path.parent}")
-    lines = eventlog.recorded(broker(read_settings()))
-    # The log gets its name only when it is whole.
+    with (
+        eventlog.recorded(broker(read_settings())) as lines,
+        _whole_file(path) as file,
+        progress(path.name) as bar,
+    ):
+        packed = path.suffix.lower() == ".gz"
+        with gzip.open(file, "wb", compresslevel=4) if packed else nullcontext(file) as log:
+            while part := list(islice(lines, 500)):
+                log.write(b"\n".join([*part, b""]))
+                bar.advance(len(part))
+    say(f"{path}: {bar.done:,} events recorded")
+
+
+@contextmanager
+def _whole_file(path: Path) -> Iterator[IO[bytes]]:
+    """It gets its name only when it is complete, and only its owner can read it."""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".recording-") as folder:
         draft = Path(folder, path.name)
-        draft.touch(mode=0o600)  # it holds what users did
-        with draft.open("wb") as file, progress(path.name) as bar:
-            packed = path.suffix.lower() == ".gz"
-            with gzip.open(file, "wb", compresslevel=4) if packed else nullcontext(file) as log:
-                for count, line in enumerate(lines, 1):
-                    log.write(line + b"\n")
-                    bar.done = count
-                    if count % 10_000 == 0:
-                        bar.show(count, None)
+        draft.touch(mode=0o600)
+        with draft.open("wb") as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
-    say(f"{path}: {bar.done:,} events recorded")
 
 
 def rewind(topic: str) -> None:

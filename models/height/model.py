@@ -3,7 +3,8 @@
 Where the paper is silent or we depart from it:
 - Five hidden layers of 32, and early stopping within its 1,000 epochs.
 - A 90% interval from the ratios of measured to predicted height on held-out trees.
-- The paper's network may let height fall as the diameter grows. The default variant's cannot.
+- The paper's network may let height fall as the diameter grows. The default variant's cannot, and
+  it follows the curve's shape beyond the diameters that it learned from.
 """
 
 from collections.abc import Iterable, Sequence
@@ -25,6 +26,7 @@ Data = Split[Reading]
 class Spec(msgspec.Struct):
     curve: Curve
     typical_cm: float
+    range_cm: tuple[float, float]  # of the diameters that it learned from
     rising: bool
     low_ratio: float = 1.0
     high_ratio: float = 1.0
@@ -44,7 +46,7 @@ class Model(TrainedModel[Data, Spec]):
 
     def __init__(self, spec: Spec, device: torch.device) -> None:
         self.spec = spec
-        self.network = Network(spec.curve, spec.typical_cm, spec.rising).to(device)
+        self.network = Network(spec.curve, spec.typical_cm, spec.range_cm, spec.rising).to(device)
 
     @classmethod
     def split(cls, readings: Iterable[Reading]) -> Data:
@@ -55,7 +57,8 @@ class Model(TrainedModel[Data, Spec]):
     def train(cls, data: Data, variant: str, run: Run) -> Self:
         training, held_out = trees(data.train), trees(data.held_out)
         rng = run.start()
-        spec = Spec(fit_curve(*training), float(training[0].mean()), rising=variant != "paper")
+        typical, low, high = (float(f(training[0])) for f in (np.mean, np.min, np.max))
+        spec = Spec(fit_curve(*training), typical, (low, high), rising=variant != "paper")
         model = cls(spec, run.device)
         train(model.network, training, held_out, rng, run)
         ratios = held_out[1] / model.network.heights(held_out[0])

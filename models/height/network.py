@@ -28,11 +28,16 @@ class Curve(NamedTuple):
 
 
 class Network(nn.Module):
-    """With `rising`, no weight is negative, so height cannot fall as the diameter grows."""
+    """With `rising`, no weight is negative, so height cannot fall as the diameter grows, and
+    beyond the diameters in `range_cm` the curve's own shape takes over from the network.
+    """
 
-    def __init__(self, curve: Curve, typical_cm: float, rising: bool) -> None:
+    def __init__(
+        self, curve: Curve, typical_cm: float, range_cm: tuple[float, float], rising: bool
+    ) -> None:
         super().__init__()
         self.curve, self.typical_cm = curve, typical_cm
+        self._trusted_cm = range_cm if rising else (1e-9, torch.inf)
         # Between non-negative weights, only a function that levels off lets the axis bend down.
         inner = nn.Tanh if rising else nn.ReLU
         layers: list[nn.Module] = []
@@ -45,8 +50,9 @@ class Network(nn.Module):
             nn.init.uniform_(layer.weight, 0, 2 / layer.in_features)
 
     def forward(self, dbh_cm: Tensor) -> Tensor:
-        bent = self.layers((dbh_cm / self.typical_cm - 1).unsqueeze(1)).squeeze(1)
-        return self.curve(bent * self.typical_cm)
+        inside = dbh_cm.clamp(*self._trusted_cm)
+        bent = self.layers((inside / self.typical_cm - 1).unsqueeze(1)).squeeze(1)
+        return self.curve(bent * self.typical_cm * (dbh_cm / inside))
 
     @torch.no_grad()
     def constrain(self) -> None:

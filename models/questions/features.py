@@ -3,11 +3,12 @@
 import re
 import unicodedata
 
-# Spaces and punctuation, but for those that change a number: 1.5, 1-2, 1:500, -3, 30%.
-_NOISE = re.compile(r"(?<=\d)[.:/~\-,](?=\d)|-(?=\d)|(?<=\d)[%‰]|([\W_])")
+# Only what shapes a sentence goes. Signs (<, %) stay, as does all within a number (3—5, .5).
+_MARKS = r"""[\s,.!?;:'"()\[\]~_、。“”‘’《》【】「」『』—·]"""
+_NOISE = re.compile(rf"((?<=\d){_MARKS}+(?=\d)|\.(?=\d))|{_MARKS}")
 
 
 def normalise(text: str) -> str:
-    """Half-width, lower case, without spaces and punctuation. Never empty."""
+    """Half-width, lower case, without spaces and sentence punctuation. Never empty."""
     folded = unicodedata.normalize("NFKC", text).casefold()
-    return _NOISE.sub(lambda found: "" if found[1] else found[0], folded) or folded.strip() or text
+    return _NOISE.sub(r"\1", folded) or folded.strip() or text

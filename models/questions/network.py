@@ -15,6 +15,7 @@ OUTPUTS = 128
 _HIDDEN = 100
 _MARGIN = 1.0  # a distance between unit vectors; 1 is a cosine of 0.5
 _MAX_TRAINING_LENGTH = 128
+_TOKENS_AT_ONCE = 8_192  # padding included
 
 Tokens = Sequence[int]
 Example = tuple[Tokens, Tokens, int]  # two questions, and 1 if they are the same
@@ -42,8 +43,11 @@ class Network(nn.Module):
     @torch.no_grad()
     def embed(self, texts: Sequence[Tokens]) -> NDArray[np.float32]:
         vectors = np.zeros((len(texts), OUTPUTS), dtype=np.float32)
-        for rows in batches(np.array([len(text) for text in texts]), 128):
-            vectors[rows] = self([texts[row] for row in rows]).cpu().numpy()
+        lengths = np.array([len(text) for text in texts])
+        for batch in batches(lengths, 128):
+            size = max(1, _TOKENS_AT_ONCE // lengths[batch].max())
+            for rows in np.split(batch, range(size, len(batch), size)):
+                vectors[rows] = self([texts[row] for row in rows]).cpu().numpy()
         return vectors
 
 

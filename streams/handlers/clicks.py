@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from schemas.events import Click, Event, Forget
-from store import backlog, clicks, results
+from store import backlog, clicks, records, results
 from store.clicks import User, Visit
 from store.database import Connection
 from streams import sequences
-from streams.handlers.questions import unlink_questions
 
 
 def handle_clicks(connection: Connection, events: Sequence[Event]) -> None:
@@ -40,8 +39,8 @@ def _erase(connection: Connection, forgets: list[Forget]) -> set[str]:
     if until:
         clicks.erase(connection, until)
         results.delete(connection, "recommendations", until)
-        results.delete_dead_letters(connection, until)
-        unlink_questions(connection, until)
+        results.delete_erased_dead_letters(connection, until)
+        records.unlink_erased_askers(connection, until)
     return set(until)
 
 

@@ -2,29 +2,40 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from schemas.events import Event, Reading
+from schemas.events import OUTCOMES, Event, Reading
 from store import records
 from store.database import Connection, lock
-from streams.handlers.upserts import unseen, upsert
+from store.records import StoredReading
+from streams.handlers.upserts import latest, supersedes, unseen, upsert
 from streams.scores import Scorer
 
 
 def handle_readings(connection: Connection, events: Sequence[Event], scorer: Scorer) -> None:
     lock(connection, "scores", shared=True)
-    readings = [
-        each for each in unseen(connection, "readings", events) if isinstance(each, Reading)
-    ]
-    added, edited = upsert(connection, records.readings, readings, _combine)
+    fresh = unseen(connection, "readings", events)
+    readings = [_to_store(each) for each in fresh if isinstance(each, Reading)]
+    added, edited = upsert(connection, records.readings, readings, _merge)
     scorer.refresh(connection, added + edited)
 
 
-def _combine(earlier: Reading, later: Reading) -> Reading:
-    """Measurements are replaced whole. An outcome may come alone, and stays until corrected."""
-    if later.is_measured:
-        return replace(
-            later, crop=later.crop or earlier.crop, height_m=later.height_m or earlier.height_m
-        )
-    given = {name: value for name in later.__struct_fields__ if (value := getattr(later, name))}
-    return replace(earlier, **{**given, "attributes": earlier.attributes | later.attributes})
+def _to_store(reading: Reading) -> StoredReading:
+    times = {name: reading.timestamp for name in OUTCOMES if getattr(reading, name) is not None}
+    return StoredReading(**asdict(reading), outcome_times=times)
+
+
+def _merge(old: StoredReading, new: StoredReading) -> StoredReading:
+    """The measurements and each outcome are upserts of their own, so an outcome may come alone."""
+    base = latest(old, new) if _detail(old) == _detail(new) else max(old, new, key=_detail)
+    outcomes, times = {name: getattr(old, name) for name in OUTCOMES}, dict(old.outcome_times)
+    for name, time in new.outcome_times.items():
+        if supersedes(time, times.get(name)):
+            outcomes[name], times[name] = getattr(new, name), time or times.get(name)
+    return replace(base, **outcomes, outcome_times=times)
+
+
+def _detail(reading: Reading) -> tuple[bool, bool]:
+    return reading.is_measured, not reading.is_measured and bool(
+        reading.attributes or reading.species
+    )

@@ -1,6 +1,7 @@
 """The rule that items, questions, answers, pairs and readings share."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -30,24 +31,29 @@ def unseen(connection: Connection, topic: str, events: Sequence[Event]) -> list[
     return kept
 
 
+def supersedes(new: datetime | None, old: datetime | None) -> bool:
+    """The later timestamp wins, else the later arrival."""
+    return new is None or old is None or new >= old
+
+
+def latest(old: E, new: E) -> E:
+    if not supersedes(new.timestamp, old.timestamp):
+        return old
+    # Keeping the latest timestamp seen is what makes loading a file twice change nothing.
+    return replace(new, timestamp=new.timestamp or old.timestamp)
+
+
 def upsert(
     connection: Connection,
     table: Records[E],
     events: Sequence[E],
-    combine: Callable[[E, E], E] = lambda earlier, later: later,
+    merge: Callable[[E, E], E] = latest,
 ) -> Changes:
-    """The later timestamp wins, else the later arrival."""
     stored = table.get(connection, {event.key for event in events}) if events else {}
     current = dict(stored)
     for event in events:
         key = event.key
-        if (old := current.get(key)) is None:
-            current[key] = event
-        elif old.timestamp and event.timestamp and event.timestamp < old.timestamp:
-            current[key] = combine(event, old)
-        else:
-            # Keeping the latest timestamp seen is what makes loading a file twice change nothing.
-            current[key] = replace(combine(old, event), timestamp=event.timestamp or old.timestamp)
+        current[key] = merge(current[key], event) if key in current else event
     added = {key: event for key, event in current.items() if key not in stored}
     edited = {key: current[key] for key, old in stored.items() if current[key] != old}
     table.insert(connection, added)

@@ -71,6 +71,7 @@ CREATE TABLE dead_letters (
     id id PRIMARY KEY,
     arrival bigint GENERATED ALWAYS AS IDENTITY,
     user_hash bytea,
+    timestamp timestamptz,  -- of the refused event, where it can be read
     body json NOT NULL
 );
 CREATE INDEX ON dead_letters (user_hash);
@@ -87,7 +88,8 @@ CREATE TABLE outbox (
     version bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     topic text NOT NULL,
     key id NOT NULL,
-    body json  -- NULL deletes the key from a compacted topic
+    body json,  -- NULL deletes the key from a compacted topic
+    bytes integer GENERATED ALWAYS AS (coalesce(octet_length(body::text), 0)) STORED
 );
 
 CREATE TABLE models (
