@@ -9,6 +9,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import faust
@@ -23,6 +24,7 @@ from streams.broker import Broker, Partition, Record
 
 _FETCH_RECORDS = 5_000
 _AUDIT_SECONDS = 5
+_GOODBYE_SECONDS = 2
 _SESSION_SECONDS = 10  # after a worker dies, its partitions wait this long
 
 log = logging.getLogger(__name__)
@@ -98,6 +100,11 @@ class _Thread(stock.AIOKafkaConsumerThread):
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         await super().on_partitions_revoked(revoked)
         self.app.handed.clear()
+
+    async def on_thread_stop(self) -> None:
+        """With no broker to say goodbye to, aiokafka hangs or raises its tasks' cancellation."""
+        with suppress(TimeoutError, asyncio.CancelledError, KafkaError):
+            await asyncio.wait_for(super().on_thread_stop(), _GOODBYE_SECONDS)
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust's own check looks for acknowledgements, of which there are none."""

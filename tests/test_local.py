@@ -79,6 +79,17 @@ def test_servers_that_die_are_started_again_and_the_worker_goes_on(alone):
     assert alone.rows("export", "sequences")[0]["item_ids"] == ["before", "after"]
 
 
+def test_a_worker_stops_promptly_while_the_broker_is_down(alone):
+    services, worker = alone.start("services"), alone.start("worker")
+    alone("send", alone.log([click("u", "x", 0)]))
+    alone.wait_until_idle()
+    alone.stop(services)
+    eventually(lambda: "paused" in worker.output())
+    assert len(alone.rows("export", "clicks")) == 1  # the worker has kept PostgreSQL running
+    assert alone.stop(worker, seconds=15) == 0
+    assert "Traceback" not in worker.output()
+
+
 def test_sending_with_no_broker_says_what_to_start(alone):
     assert "agristream services" in alone("send", alone.log([]), status=1).stderr
 
