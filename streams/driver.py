@@ -100,6 +100,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         await super().on_partitions_revoked(revoked)
         self.app.handed.clear()
+        self.app.behind.clear()
 
     async def on_thread_stop(self) -> None:
         """With no broker to say goodbye to, aiokafka hangs or raises its tasks' cancellation."""
