@@ -39,11 +39,14 @@ class Fetched(NamedTuple):
     records: list[Record]
 
 
+class _ConsumeOnly(BootStrategy):
+    enable_kafka_producer = False  # results leave through the outbox
+
+
 class App(faust.App):
     """`resume_points` may block, and returns None while it cannot tell."""
 
-    class BootStrategy(BootStrategy):
-        enable_kafka_producer = False  # results leave through the outbox
+    BootStrategy = _ConsumeOnly
 
     def __init__(
         self, broker: Broker, resume_points: Callable[[], Mapping[Partition, int] | None]
