@@ -20,8 +20,10 @@ class Scorer:
         self._height: Live[HeightModel] = Live("height", device)
 
     def refresh(self, connection: Connection, ids: Sequence[str]) -> None:
-        """The caller holds the lock `scores`, shared."""
-        readings = list(records.readings.get(connection, ids).values())
+        self.save(connection, list(records.readings.get(connection, ids).values()))
+
+    def save(self, connection: Connection, readings: Sequence[Reading]) -> None:
+        """The caller holds the lock `scores`, shared, and these readings' rows."""
         scores = self.score(connection, readings)
         results.save(connection, "scores", {score.reading_id: score for score in scores})
 
@@ -40,16 +42,17 @@ class Scorer:
         self, connection: Connection, readings: Sequence[Reading], scores: Sequence[Score]
     ) -> None:
         if (live := self._crop.get(connection)) is None:
-            return _note(scores, "crop: no model yet")
+            _note(scores, "crop: no model yet")
+            return
         for score, crops in zip(scores, live[1].predict(readings), strict=True):
             score.crop_model_version, score.crops = live[0], crops
-        return None
 
     def _estimate_heights(
         self, connection: Connection, readings: Sequence[Reading], scores: Sequence[Score]
     ) -> None:
         if (live := self._height.get(connection)) is None:
-            return _note(scores, "height: no model yet")
+            _note(scores, "height: no model yet")
+            return
         low, high = (round(cm, 2) for cm in live[1].spec.range_cm)
         for reading, score, estimate in zip(
             readings, scores, live[1].predict(readings), strict=True
@@ -58,7 +61,6 @@ class Scorer:
                 score.notes.append(f"height: extrapolated from trees of {low:g} to {high:g} cm")
             score.height_model_version = live[0]
             score.height_m, score.height_low_m, score.height_high_m = estimate
-        return None
 
 
 def _note(scores: Sequence[Score], note: str) -> None:

@@ -17,9 +17,9 @@ def handle_questions(connection: Connection, events: Sequence[Event], matcher: M
     asked = [each for each in events if isinstance(each, Question)]
     added, edited = upsert(connection, records.questions, asked)
 
-    if outdated := edited + answers.added + answers.edited:
+    if outdated := [*edited, *answers.added, *answers.edited]:
         backlog.add(connection, "matches", results.matches_naming(connection, outdated))
     if added or edited:
-        matcher.refresh(connection, added + edited, edited)
+        matcher.refresh(connection, [*added, *edited], list(edited))
     # Last, because erasures wait for this until commit, and so do the clicks behind them.
     records.unlink_erased_askers(connection, {each.user_id for each in asked if each.user_id})

@@ -17,7 +17,7 @@ def handle_readings(connection: Connection, events: Sequence[Event], scorer: Sco
     fresh = unseen(connection, "readings", events)
     readings = [_to_store(each) for each in fresh if isinstance(each, Reading)]
     added, edited = upsert(connection, records.readings, readings, _merge)
-    scorer.refresh(connection, added + edited)
+    scorer.save(connection, [*added.values(), *edited.values()])
 
 
 def _to_store(reading: Reading) -> StoredReading:
@@ -35,7 +35,8 @@ def _merge(old: StoredReading, new: StoredReading) -> StoredReading:
     return replace(base, **outcomes, outcome_times=times)
 
 
-def _detail(reading: Reading) -> tuple[bool, bool]:
-    return reading.is_measured, not reading.is_measured and bool(
-        reading.attributes or reading.species
-    )
+def _detail(reading: Reading) -> int:
+    """Measurements outrank a mere description, which outranks an outcome alone."""
+    if reading.is_measured:
+        return 2
+    return 1 if reading.attributes or reading.species else 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,9 +14,11 @@ from store.records import Records
 E = TypeVar("E", bound=Event)
 
 
-class Changes(NamedTuple):
-    added: list[str]
-    edited: list[str]
+class Changes(NamedTuple, Generic[E]):
+    """By key, as now stored."""
+
+    added: dict[str, E]
+    edited: dict[str, E]
 
 
 def unseen(connection: Connection, topic: str, events: Sequence[Event]) -> list[Event]:
@@ -48,7 +50,7 @@ def upsert(
     table: Records[E],
     events: Sequence[E],
     merge: Callable[[E, E], E] = latest,
-) -> Changes:
+) -> Changes[E]:
     stored = table.get(connection, {event.key for event in events}) if events else {}
     current = dict(stored)
     for event in events:
@@ -58,4 +60,4 @@ def upsert(
     edited = {key: current[key] for key, old in stored.items() if current[key] != old}
     table.insert(connection, added)
     table.update(connection, edited)
-    return Changes(list(added), list(edited))
+    return Changes(added, edited)
