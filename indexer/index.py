@@ -28,16 +28,12 @@ class Index:
 
     def __init__(self, dimensions: int, use_gpu: bool = True) -> None:
         self._index: Any = faiss.IndexFlatIP(dimensions)
-        self.on_gpu: bool = use_gpu and faiss.get_num_gpus() > 0
-        if self.on_gpu:
+        if use_gpu and faiss.get_num_gpus() > 0:
             self._resources = faiss.StandardGpuResources()  # must live as long as the index
             self._index = faiss.index_cpu_to_gpu(self._resources, 0, self._index)
         self._ids: list[str] = []
         self._slots: dict[str, int] = {}
         self._arrivals = np.zeros(0, dtype=np.int64)  # by slot; may be longer than is used
-
-    def __len__(self) -> int:
-        return len(self._slots)
 
     def put(self, ids: Sequence[str], vectors: Vectors, arrivals: Sequence[int]) -> None:
         """Add entries, or replace those with the same ids."""

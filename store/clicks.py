@@ -7,7 +7,7 @@ from itertools import groupby
 import msgspec
 
 from schemas.events import Click
-from store.database import IDS, Connection, as_json, column, stream
+from store.database import IDS, Connection, as_json, column, stream, value
 
 Visit = tuple[str, int]  # an item, and the microsecond at which it was clicked
 
@@ -35,7 +35,7 @@ def lock_users(connection: Connection, user_ids: Collection[str]) -> None:
 
 
 def users(connection: Connection, user_ids: Collection[str]) -> dict[str, User]:
-    (found,) = column(
+    found = value(
         connection,
         f"SELECT coalesce(json_agg(users), '[]')::text FROM users WHERE user_id = ANY({IDS})",
         [as_json(list(user_ids))],
@@ -67,7 +67,7 @@ def keep_users(connection: Connection, user_ids: Collection[str]) -> set[str]:
 
 def insert(connection: Connection, clicks: Sequence[Click]) -> set[str]:
     """Store clicks, which must have ids, in this order. Returns the ids of those that were new."""
-    (stored,) = column(
+    stored = value(
         connection,
         """WITH stored AS (
                INSERT INTO clicks (timestamp, event_id, user_id, item_id, recommendation_id)

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 import msgspec
 
 from schemas.events import Answer, Event, Item, Pair, Question, Reading
-from store.database import IDS, Connection, as_json, column, lock, stream
+from store.database import IDS, Connection, as_json, column, lock, stream, value
 
 E = TypeVar("E", bound=Event)
 
@@ -110,4 +110,4 @@ def first_seen(connection: Connection, topic: str, event_ids: Collection[str]) -
 def any_stored(connection: Connection) -> bool:
     tables = ("clicks", "items", "questions", "answers", "pairs", "readings")
     query = "SELECT " + " OR ".join(f"EXISTS (SELECT FROM {table})" for table in tables)
-    return bool(column(connection, query)[0])
+    return bool(value(connection, query))

@@ -81,9 +81,7 @@ class Broker:
         try:
             yield
         except KafkaError as error:
-            raise ServiceError(
-                f"Kafka at {self.servers}: {error or type(error).__name__}"
-            ) from error
+            raise ServiceError(f"Kafka at {self.servers}: {error}") from error
 
     @contextmanager
     def _admin(self, seconds: float) -> Iterator[Any]:

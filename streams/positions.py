@@ -27,11 +27,10 @@ def lag(connection: Connection, broker: Broker) -> int:
     """Events in Kafka that are not yet applied."""
     stored, total = offsets.positions(connection), 0
     for partition, extent in broker.extents().items():
-        position = stored.get(partition)
-        same_log = position is not None and position.topic_id == extent.topic_id
-        total += max(
-            0, extent.end - (position.next_offset if position and same_log else extent.start)
-        )
+        position, applied = stored.get(partition), extent.start
+        if position and position.topic_id == extent.topic_id:
+            applied = position.next_offset
+        total += max(0, extent.end - applied)
     return total
 
 

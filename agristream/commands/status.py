@@ -47,10 +47,13 @@ def show(as_json: bool) -> None:
     if as_json:
         write_lines([msgspec.json.encode(status)])
         return
-    lines = [
-        "ready" if status.ready else f"not ready: {status.problem}",
-        f"events waiting in Kafka: {f'{status.lag:,}' if status.ready else 'unknown'}",
-        f"results to compute: {status.backlog:,}; to publish: {status.outbox:,}",
-        f"live models: {', '.join(status.models) or 'none'}",
-    ]
-    write_lines(plain(line).encode() for line in lines[: 4 if status.ready else 1])
+    if status.ready:
+        lines = [
+            "ready",
+            f"events waiting in Kafka: {status.lag:,}",
+            f"results to compute: {status.backlog:,}; to publish: {status.outbox:,}",
+            f"live models: {', '.join(status.models) or 'none'}",
+        ]
+    else:
+        lines = [f"not ready: {status.problem}"]
+    write_lines(plain(line).encode() for line in lines)
