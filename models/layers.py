@@ -1,18 +1,21 @@
 """Layers that more than one network uses."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 
-def pad(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+def pad(rows: Sequence[Sequence[int]]) -> NDArray[np.int64]:
     """Token numbers as (rows, longest), filled with 0 on the right. Real tokens start at 1."""
-    padded = np.zeros((len(rows), max(map(len, rows))), dtype=np.int64)
-    for target, row in zip(padded, rows, strict=True):
-        target[: len(row)] = row
-    return torch.from_numpy(padded).to(device)
+    lengths = np.fromiter(map(len, rows), np.int64)
+    real = np.arange(lengths.max()) < lengths[:, None]
+    padded = np.zeros(real.shape, dtype=np.int64)
+    padded[real] = np.fromiter(chain.from_iterable(rows), np.int64)
+    return padded
 
 
 class BiLSTM(nn.Module):

@@ -1,19 +1,18 @@
-"""What the training of every network shares: device, batches, the loop and early stopping."""
+"""What every network shares: device, batches, inference, the training loop, early stopping."""
 
 import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from models.gpu import Arrays, Graphed, Rows, within_memory
 from schemas.errors import ModelError
 
-Batch = TypeVar("Batch")
 Report = Callable[[int, int, float], None]  # epoch, most epochs, held-out loss
 
 
@@ -24,6 +23,7 @@ class Run:
     device: torch.device
     seed: int = 0
     report: Report = lambda epoch, epochs, loss: None
+    epochs: int | None = None  # the most, in place of the network's own limit
 
     def start(self) -> np.random.Generator:
         """Seeds PyTorch, so call it before making the network."""
@@ -43,7 +43,7 @@ def device_of(network: nn.Module) -> torch.device:
 
 def batches(
     lengths: NDArray[np.integer], size: int, rng: np.random.Generator | None = None
-) -> list[NDArray[np.intp]]:
+) -> list[Rows]:
     """Row numbers in batches of like length, which need little padding; shuffled given `rng`."""
     if rng is None:
         order = np.argsort(lengths, kind="stable")
@@ -53,27 +53,60 @@ def batches(
     return chunks if rng is None else [chunks[n] for n in rng.permutation(len(chunks))]
 
 
+def in_order(count: int, size: int) -> list[Rows]:
+    return batches(np.zeros(count, dtype=int), size)
+
+
+@torch.no_grad()
+def infer(
+    answer: Callable[[Rows], Tensor], parts: Sequence[Rows], *shape: int
+) -> NDArray[np.float32]:
+    """The answers, each of this `shape`, for all the rows in `parts`, by row number."""
+    answers = np.empty((sum(map(len, parts)), *shape), dtype=np.float32)
+
+    def fill(rows: Rows) -> None:
+        answers[rows] = answer(rows).cpu().numpy()
+
+    within_memory(fill, parts)
+    return answers
+
+
+def adam(network: nn.Module) -> torch.optim.Adam:
+    gpu = device_of(network).type == "cuda"
+    return torch.optim.Adam(network.parameters(), lr=0.001, fused=gpu, capturable=gpu)
+
+
 def fit(
     network: nn.Module,
     optimizers: Sequence[torch.optim.Optimizer],
-    epoch_batches: Callable[[], Iterable[Batch]],
-    batch_loss: Callable[[Batch], Tensor],
+    epoch_batches: Callable[[], Iterable[Rows]],
+    batch_loss: Callable[..., Tensor],
     held_out_loss: Callable[[], float],
     *,
+    arrays: Callable[[Rows], Arrays] = lambda rows: [rows],
     epochs: int,
     patience: int,
     run: Run,
 ) -> None:
-    """Train until the held-out loss has not fallen for `patience` epochs; keep the best weights."""
+    """Train until the held-out loss has not fallen for `patience` epochs; keep the best weights.
+
+    `batch_loss` gets a batch's `arrays` as tensors on the device. All that differs from batch to
+    batch must come that way: see `Graphed`.
+    """
+
+    def step(*batch: Tensor) -> None:
+        network.zero_grad()
+        batch_loss(*batch).backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 5.0)
+        for optimizer in optimizers:
+            optimizer.step()
+
+    learn = Graphed(step, run.device) if run.device.type == "cuda" else step
+    epochs = run.epochs or epochs
     best_loss, best_epoch, best_weights = math.inf, 0, None
     for epoch in range(1, epochs + 1):
         network.train()
-        for batch in epoch_batches():
-            network.zero_grad()
-            batch_loss(batch).backward()
-            nn.utils.clip_grad_norm_(network.parameters(), 5.0)
-            for optimizer in optimizers:
-                optimizer.step()
+        within_memory(lambda rows: learn(*map(torch.from_numpy, arrays(rows))), epoch_batches())
         network.eval()
         with torch.no_grad():
             loss = held_out_loss()

@@ -2,9 +2,11 @@
 
 import itertools
 import random
+import zlib
 from datetime import date
 from functools import cache
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -15,9 +17,11 @@ from models import NAMES
 from models.base import model_class
 from models.crop.features import Encoding, deduplicate, oversample
 from models.crop.network import FTRL
+from models.gpu import at_once, within_memory
 from models.height.features import fit_curve
 from models.height.network import Curve
 from models.layers import BiLSTM
+from models.questions.features import Alphabet
 from models.questions.model import safe_threshold
 from models.recommender.features import words
 from models.recommender.network import examples
@@ -25,7 +29,6 @@ from models.recommender.relevance import Relevance
 from models.training import Run, choose_device
 from schemas.errors import ModelError, TooLittleData
 from schemas.events import Click, Item, Pair, Question, Reading
-from tests.harness import decoded
 
 RUN = Run(choose_device("auto"))  # so these tests use a GPU where there is one
 CPU = torch.device("cpu")
@@ -33,7 +36,8 @@ CPU = torch.device("cpu")
 
 @cache
 def stored(kind):
-    return decoded(sample.events(seed=1), kind)
+    events = sample.events(seed=1)
+    return [msgspec.convert(event, kind) for event in events if event["type"] == kind.kind()]
 
 
 @cache
@@ -68,6 +72,21 @@ def test_no_data_is_a_skip(name):
 def test_asking_for_a_gpu_that_is_not_there_is_a_clear_error():
     with pytest.raises(ModelError, match="sees no GPU"):
         choose_device("cuda")
+
+
+def test_a_batch_too_large_for_memory_is_halved_and_no_row_is_lost_or_repeated():
+    done, refused = [], []
+
+    def work(rows, room=3):
+        if len(rows) > room:
+            refused.append(len(rows))
+            raise torch.OutOfMemoryError
+        done.extend(rows)
+
+    within_memory(work, np.split(np.arange(30), 3))
+    assert (done, refused) == (list(range(30)), [10, 5])
+    with pytest.raises(ModelError, match="no memory for even one row"):
+        within_memory(lambda rows: work(rows, room=0), [np.arange(5)])
 
 
 def test_the_bilstm_equals_pytorchs_on_each_unpadded_sequence():
@@ -133,6 +152,12 @@ class TestRecommender:
 
 
 class TestQuestions:
+    def test_tokens_keep_the_numbers_that_saved_models_rely_on(self):
+        encode = Alphabet("稻病3.").encode
+        assert encode("稻，病？") == (513, 514)
+        assert encode("稻，3.3病？") == (513, 515, 516, 515, 514)
+        assert encode("蝼") == (1 + zlib.crc32("蝼".encode()) % 512,)
+
     def test_a_vector_does_not_depend_on_its_batch(self):
         model = trained("questions")[0]
         together = model.embed(["稻瘟病", "水稻纹枯病有什么症状" * 20, "？"])
@@ -144,8 +169,8 @@ class TestQuestions:
         with model.network.characters.register_forward_pre_hook(
             lambda _, x: sizes.append(x[0].numel())
         ):
-            model.embed(["稻" * 2000] + ["稻"] * 100)
-        assert max(sizes) <= 8192
+            model.embed(["稻" * 2000] + ["稻"] * 200)
+        assert max(sizes) <= at_once(8192, RUN.device)
 
     def test_a_difference_in_unknown_characters_is_never_a_duplicate(self):
         model = type(found := trained("questions")[0]).load(found.save(), CPU)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.training import Run, batches, device_of, fit
+from models.gpu import at_once, on
+from models.training import Run, batches, device_of, fit, in_order, infer
 
 _HIDDEN = (1024, 512, 256)
 _EMBEDDING = 8
@@ -19,9 +20,6 @@ class Inputs(NamedTuple):
     numbers: NDArray[np.float32]  # (rows, numeric columns), from 0 to 1
     classes: NDArray[np.int64]  # (rows, class columns); 0 is missing or unseen
     wide: NDArray[np.int64]  # (rows, wide features); 0 is missing or unseen
-
-    def on(self, device: torch.device) -> list[Tensor]:
-        return [torch.from_numpy(part).to(device) for part in self]
 
 
 class Network(nn.Module):
@@ -46,10 +44,13 @@ class Network(nn.Module):
         logits: Tensor = self.deep(torch.cat([centred, *embedded], 1)) + self.wide(wide).sum(1)
         return logits
 
-    @torch.no_grad()
     def probabilities(self, inputs: Inputs) -> NDArray[np.float32]:
-        parts = zip(*(part.split(4096) for part in inputs.on(device_of(self))), strict=True)
-        return torch.cat([self(*part).softmax(1) for part in parts]).cpu().numpy()
+        device = device_of(self)
+        return infer(
+            lambda rows: self(*on(device, [part[rows] for part in inputs])).softmax(1),
+            in_order(len(inputs.numbers), at_once(4096, device)),
+            self.wide.embedding_dim,
+        )
 
 
 class FTRL(torch.optim.Optimizer):
@@ -80,9 +81,9 @@ def train(
     rng: np.random.Generator,
     run: Run,
 ) -> None:
-    inputs, crops = training[0].on(run.device), torch.from_numpy(training[1]).to(run.device)
+    *inputs, crops = on(run.device, [*training[0], training[1]])
 
-    def loss(rows: NDArray[np.intp]) -> Tensor:
+    def loss(rows: Tensor) -> Tensor:
         return functional.cross_entropy(network(*(part[rows] for part in inputs)), crops[rows])
 
     def held_out_loss() -> float:

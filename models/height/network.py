@@ -7,7 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from models.training import Run, batches, device_of, fit
+from models.gpu import at_once, on
+from models.training import Run, adam, batches, device_of, fit, in_order, infer
 
 BREAST_HEIGHT_M = 1.3
 _WIDTH = 32
@@ -59,17 +60,17 @@ class Network(nn.Module):
         for layer in self._non_negative:
             layer.weight.clamp_(min=0)
 
-    @torch.no_grad()
     def heights(self, dbh_cm: NDArray[np.float32]) -> NDArray[np.float32]:
-        heights: Tensor = self(torch.from_numpy(dbh_cm).to(device_of(self)))
-        return heights.cpu().numpy()
+        device = device_of(self)
+        parts = in_order(len(dbh_cm), at_once(8192, device))
+        return infer(lambda rows: self(*on(device, [dbh_cm[rows]])), parts)
 
 
 def train(
     network: Network, training: Trees, held_out: Trees, rng: np.random.Generator, run: Run
 ) -> None:
-    dbh_cm, height_m = (torch.from_numpy(part).to(run.device) for part in training)
-    optimizer = torch.optim.Adam(network.parameters(), lr=0.001)
+    dbh_cm, height_m = on(run.device, training)
+    optimizer = adam(network)
     optimizer.register_step_post_hook(lambda *_: network.constrain())
     steps = -(-len(dbh_cm) // 64)
     fit(

@@ -8,7 +8,6 @@ Where the paper is silent or we depart from it:
 """
 
 import math
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -20,7 +19,7 @@ from numpy.typing import NDArray
 
 from models.base import Floats, Split, TrainedModel, hold_out
 from models.questions.fallback import Comparer, Overlap, compare, cosines
-from models.questions.features import normalise
+from models.questions.features import FIRST_KNOWN, Alphabet, normalise
 from models.questions.network import Example, Network, train
 from models.training import Run
 from models.word2vec import DIMENSIONS, train_vectors
@@ -30,7 +29,6 @@ from schemas.results import Verdict
 
 _PRECISION = 0.95
 _Z = 1.645  # one-sided 95% confidence
-_SPARE_TOKENS = 512  # unseen characters share these random vectors, so that they still differ
 
 
 class Spec(msgspec.Struct):
@@ -54,8 +52,8 @@ class Model(TrainedModel[Data, Spec]):
 
     def __init__(self, spec: Spec, device: torch.device) -> None:
         self.spec = spec
-        self.network = Network(1 + _SPARE_TOKENS + len(spec.characters), DIMENSIONS).to(device)
-        self._tokens = {each: n for n, each in enumerate(spec.characters, 1 + _SPARE_TOKENS)}
+        self._alphabet = Alphabet(spec.characters)
+        self.network = Network(self._alphabet.size, DIMENSIONS).to(device)
         self._taught = set(spec.characters[: spec.taught])
 
     @classmethod
@@ -82,13 +80,13 @@ class Model(TrainedModel[Data, Spec]):
         # At one length, a rare character such as a pest's name weighs as much as a common one.
         vectors = vectors[order] - vectors.mean(0)
         scaled = torch.nn.functional.normalize(torch.from_numpy(vectors)) * DIMENSIONS**0.5
-        model.network.characters.weight.data[1 + _SPARE_TOKENS :] = scaled.to(run.device)
+        model.network.characters.weight.data[FIRST_KNOWN:] = scaled.to(run.device)
         train(model.network, model._examples(data.train), model._examples(data.held_out), rng, run)
         model._calibrate(data.held_out)
         return model
 
     def embed(self, texts: list[str]) -> NDArray[np.float32]:
-        return self.network.embed([self._encode(text) for text in texts])
+        return self.network.embed([self._alphabet.encode(text) for text in texts])
 
     def judge(self, first: str, second: str, cosine: float) -> tuple[float, Verdict]:
         first, second = normalise(first), normalise(second)
@@ -109,14 +107,9 @@ class Model(TrainedModel[Data, Spec]):
     def baseline_losses(cls, data: Data) -> Floats:
         return _brier(Overlap(), data.held_out)
 
-    def _encode(self, text: str) -> list[int]:
-        return [
-            self._tokens.get(character) or 1 + zlib.crc32(character.encode()) % _SPARE_TOKENS
-            for character in normalise(text)
-        ]
-
     def _examples(self, pairs: list[Pair]) -> list[Example]:
-        return [(self._encode(p.text_a), self._encode(p.text_b), p.label) for p in pairs]
+        encode = self._alphabet.encode
+        return [(encode(pair.text_a), encode(pair.text_b), pair.label) for pair in pairs]
 
     def _calibrate(self, pairs: list[Pair]) -> None:
         from sklearn.linear_model import LogisticRegression  # only training needs it

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.gpu import Arrays, Rows, at_once, on
 from models.layers import BiLSTM, pad
-from models.training import Run, batches, device_of, fit
+from models.training import Run, adam, batches, device_of, fit, infer
 
 OUTPUTS = 128
 _HIDDEN = 100
@@ -29,9 +30,8 @@ class Network(nn.Module):
         self.convolution = nn.Conv1d(2 * _HIDDEN, OUTPUTS, kernel_size=3, padding=1)
         self.dropout = nn.Dropout(0.2)
 
-    def forward(self, texts: Sequence[Tokens]) -> Tensor:
-        """Unit vectors: (texts, OUTPUTS)."""
-        tokens = pad(texts, device_of(self))
+    def forward(self, tokens: Tensor) -> Tensor:
+        """Padded texts to unit vectors: (texts, OUTPUTS)."""
         real = tokens > 0
         states = self.characters(tokens)
         for lstm in self.lstms:
@@ -40,15 +40,17 @@ class Network(nn.Module):
         pooled = local.masked_fill(~real.unsqueeze(1), -torch.inf).amax(2)
         return functional.normalize(pooled, dim=1)
 
-    @torch.no_grad()
     def embed(self, texts: Sequence[Tokens]) -> NDArray[np.float32]:
-        vectors = np.zeros((len(texts), OUTPUTS), dtype=np.float32)
+        device, parts = device_of(self), []
         lengths = np.array([len(text) for text in texts])
-        for batch in batches(lengths, 128):
-            size = max(1, _TOKENS_AT_ONCE // lengths[batch].max())
-            for rows in np.split(batch, range(size, len(batch), size)):
-                vectors[rows] = self([texts[row] for row in rows]).cpu().numpy()
-        return vectors
+        for batch in batches(lengths, at_once(128, device)):
+            size = max(1, at_once(_TOKENS_AT_ONCE, device) // lengths[batch].max())
+            parts += np.split(batch, range(size, len(batch), size))
+        return infer(
+            lambda rows: self(*on(device, [pad([texts[row] for row in rows.tolist()])])),
+            parts,
+            OUTPUTS,
+        )
 
 
 def contrastive_loss(vectors: Tensor, same: Tensor) -> Tensor:
@@ -64,10 +66,9 @@ def train(
     rng: np.random.Generator,
     run: Run,
 ) -> None:
-    def loss(rows: NDArray[np.intp]) -> Tensor:
+    def arrays(rows: Rows) -> Arrays:
         first, second, same = zip(*(training[row] for row in rows), strict=True)
-        vectors = network([text[:_MAX_TRAINING_LENGTH] for text in first + second])
-        return contrastive_loss(vectors, torch.tensor(same, device=run.device))
+        return pad([text[:_MAX_TRAINING_LENGTH] for text in first + second]), np.array(same)
 
     def held_out_loss() -> float:
         first, second, same = zip(*held_out, strict=True)
@@ -77,10 +78,11 @@ def train(
     lengths = np.array([max(len(first), len(second)) for first, second, _ in training])
     fit(
         network,
-        [torch.optim.Adam(network.parameters(), lr=0.001)],
+        [adam(network)],
         lambda: batches(lengths, 64, rng),
-        loss,
+        lambda tokens, same: contrastive_loss(network(tokens), same),
         held_out_loss,
+        arrays=arrays,
         epochs=20,
         patience=3,
         run=run,

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.gpu import Arrays, Rows, at_once, on
 from models.layers import BiLSTM, pad
-from models.training import Run, batches, fit
+from models.training import Run, adam, batches, fit, in_order, infer
 
 MAX_HISTORY = 20
 _WIDTH = 128
@@ -39,13 +40,12 @@ class Network(nn.Module):
             nn.ReLU(), nn.Linear(*_DENSE), nn.ReLU(), nn.Linear(_DENSE[1], 1)
         )
 
-    def users(self, histories: Sequence[Sequence[int]], texts: Tensor) -> Tensor:
-        """Histories of rows of `texts` (whose row 0 is padding) to (users, dimensions)."""
-        rows = pad([history[-MAX_HISTORY:] for history in histories], texts.device)
+    def users(self, rows: Tensor, texts: Tensor) -> Tensor:
+        """Padded histories of rows of `texts` (whose row 0 is padding) to (users, dimensions)."""
         real = rows > 0
         states = self.lstm(self.dropout(texts[rows]), real)
         # Only the last click's place in the self-attention is read, so only it is computed.
-        last = states[torch.arange(len(rows)), real.sum(1) - 1].unsqueeze(1)
+        last = states.gather(1, (real.sum(1) - 1).view(-1, 1, 1).expand(-1, 1, _WIDTH))
         attended, _ = self.attention(
             last, states, states, key_padding_mask=~real, need_weights=False
         )
@@ -67,13 +67,17 @@ class Network(nn.Module):
         scores: Tensor = self.dense(first + self.from_product(users * candidates))
         return scores.squeeze(1)
 
-    @torch.no_grad()
     def rank(self, histories: Sequence[Sequence[int]], texts: Tensor) -> NDArray[np.float32]:
         """Log-probabilities of the next click: (users, items), with no column for the padding."""
-        users = self.users(histories, texts)
-        step = len(texts) if texts.is_cuda else max(1, _PAIRS_AT_ONCE // len(users))
-        scores = torch.cat([self.scores(users, part) for part in texts[1:].split(step)], 1)
-        return scores.log_softmax(1).cpu().numpy()
+        pairs = at_once(_PAIRS_AT_ONCE, texts.device)
+
+        def answer(rows: Rows) -> Tensor:
+            [recent] = on(texts.device, [pad([histories[row][-MAX_HISTORY:] for row in rows])])
+            users = self.users(recent, texts)
+            parts = texts[1:].split(max(1, pairs // len(histories)))
+            return torch.cat([self.scores(users, part) for part in parts], 1).log_softmax(1)
+
+        return infer(answer, [np.arange(len(histories))], len(texts) - 1)
 
 
 def examples(histories: Sequence[Sequence[int]]) -> list[Example]:
@@ -93,30 +97,37 @@ def train(
     rng: np.random.Generator,
     run: Run,
 ) -> None:
-    def loss(chosen: Sequence[Example], rng: np.random.Generator) -> Tensor:
+    def arrays(source: Sequence[Example], rows: Rows, rng: np.random.Generator) -> Arrays:
+        chosen = [source[row] for row in rows.tolist()]
+        others = rng.choice(len(texts) - 1, min(_NEGATIVES, len(texts) - 1), replace=False) + 1
+        histories = pad([history[-MAX_HISTORY:] for history, _ in chosen])
+        return histories, np.array([target for _, target in chosen]), others
+
+    def losses(histories: Tensor, targets: Tensor, others: Tensor) -> Tensor:
         """Softmax cross-entropy of each target against a uniform sample of the catalogue."""
-        users = network.users([history for history, _ in chosen], texts)
-        targets = torch.tensor([target for _, target in chosen], device=run.device)
-        sample = rng.choice(len(texts) - 1, min(_NEGATIVES, len(texts) - 1), replace=False) + 1
-        others = torch.from_numpy(sample).to(run.device)
+        users = network.users(histories, texts)
         wrong = network.scores(users, texts[others])
         wrong = wrong.masked_fill(targets.unsqueeze(1) == others, -torch.inf)
         right = network.paired_scores(users, texts[targets]).unsqueeze(1)
-        return -torch.cat([right, wrong], 1).log_softmax(1)[:, 0].mean()
+        return -torch.cat([right, wrong], 1).log_softmax(1)[:, 0]
 
     def held_out_loss() -> float:
         same_sample = np.random.default_rng(0)
-        parts = [held_out[start : start + 64] for start in range(0, len(held_out), 64)]
-        return sum(float(loss(part, same_sample)) * len(part) for part in parts) / len(held_out)
+        found = infer(
+            lambda rows: losses(*on(run.device, arrays(held_out, rows, same_sample))),
+            in_order(len(held_out), 64),
+        )
+        return float(found.mean())
 
     lengths = np.array([len(history) for history, _ in training])
     size = int(np.clip(len(training) // 100, 16, _BATCH))  # a small log still gets enough steps
     fit(
         network,
-        [torch.optim.Adam(network.parameters(), lr=0.001)],
+        [adam(network)],
         lambda: batches(lengths, size, rng),
-        lambda rows: loss([training[row] for row in rows], rng),
+        lambda *batch: losses(*batch).mean(),
         held_out_loss,
+        arrays=lambda rows: arrays(training, rows, rng),
         epochs=20,
         patience=3,
         run=run,
