@@ -32,5 +32,5 @@ class Alphabet(dict[str, int]):
         return 1 + zlib.crc32(character.encode()) % _SPARE_TOKENS
 
     def encode(self, text: str) -> tuple[int, ...]:
-        """On a GPU, this takes about as long as the network does."""
+        """With the network on a GPU, this is the slowest part of embedding."""
         return tuple(map(self.__getitem__, normalise(text)))
