@@ -1,17 +1,15 @@
 """Bytes to an event, or to the dead letter that says why not. Nothing here raises on bad input."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import datetime
 
 import msgspec
 
-from schemas.events import Event, Forget, Reading, fingerprint
-from schemas.fields import MAX_EVENT_BYTES
+from schemas.events import Event, Reading, fingerprint
+from schemas.fields import MAX_DEPTH, MAX_EVENT_BYTES
 from schemas.results import DeadLetter, Origin
+from schemas.salvage import flaw, too_deep
 
 MAX_KEPT_BYTES = 600_000  # in base64 this still fits into an event
-_UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -24,7 +22,7 @@ class Entry(msgspec.Struct, gc=False):
 
 
 def refuse(reason: str, payload: bytes, origin: Origin) -> DeadLetter:
-    reason = reason[:1_000]
+    reason = reason[:1_000].encode(errors="replace").decode()
     if len(payload) > MAX_KEPT_BYTES:
         reason += f" (only the first {MAX_KEPT_BYTES:,} bytes are kept here)"
     return DeadLetter(reason, payload[:MAX_KEPT_BYTES], origin)
@@ -44,20 +42,12 @@ def letter_id(letter: DeadLetter) -> str:
     return fingerprint(letter.origin, letter.payload_base64)
 
 
+class _Refused(Exception):
+    pass
+
+
 class _Typed(msgspec.Struct):
     type: str | None = None
-
-
-def owner(letter: DeadLetter) -> tuple[str | None, datetime | None]:
-    """The user and the time that a refused event names, as far as those can be read."""
-    user_id = timestamp = None
-    with suppress(*_UNREADABLE, KeyError):
-        fields = _fields(letter.payload_base64)
-        given = {"user_id": fields["user_id"], "timestamp": 0}
-        user_id = msgspec.json.decode(msgspec.json.encode(given), type=Forget).user_id
-        given["timestamp"] = fields["timestamp"]
-        timestamp = msgspec.json.decode(msgspec.json.encode(given), type=Forget).timestamp
-    return user_id, timestamp
 
 
 class Decoder:
@@ -72,14 +62,19 @@ class Decoder:
         payload = payload or b""
         try:
             return Entry(self._decode(payload), payload, origin)
-        except (*_UNREADABLE, ValueError) as error:
-            return Entry(refuse(str(error), payload, origin), payload, origin)
+        except (msgspec.ValidationError, _Refused) as error:
+            reason = str(error)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            reason = flaw(payload) or f"the value is not JSON in UTF-8: {error}"
+        return Entry(refuse(reason, payload, origin), payload, origin)
 
     def _decode(self, payload: bytes) -> Event | DeadLetter:
         if not payload:
-            raise ValueError("the value is empty or null")
+            raise _Refused("the value is empty or null")
         if len(payload) > MAX_EVENT_BYTES:
-            raise ValueError(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
+            raise _Refused(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
+        if too_deep(payload):
+            raise _Refused(f"the event is nested more than {MAX_DEPTH} levels deep")
         payload.decode()  # msgspec would pass over bad UTF-8 in a field that it does not know
         kind = self._typed.decode(payload).type or self._default
         if kind in self._decoders:
@@ -90,7 +85,7 @@ class Decoder:
         if kind == "dead-letter":
             return msgspec.json.decode(payload, type=DeadLetter)
         found = "missing" if kind is None else repr(kind[:40])
-        raise ValueError(f"`type` is {found}: expected one of {', '.join(self._decoders)}")
+        raise _Refused(f"`type` is {found}: expected one of {', '.join(self._decoders)}")
 
     def _without_nulls(self, kind: str, payload: bytes, error: Exception) -> Event:
         """Many producers write null for a field that they leave out."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Meta
 
 MAX_EVENT_BYTES = 900_000  # under the 1 MB that a Kafka broker takes by default
+MAX_DEPTH = 64  # of arrays and objects within each other
 MAX_NAME = 256
 MAX_QUESTION = 2_000
 MAX_PROSE = 100_000

@@ -19,6 +19,7 @@ from schemas.results import Origin
 from schemas.tables import MAX_TABLE_BYTES, read_table
 
 _MAX_LINE_BYTES = 64 * 2**20
+_MAX_BLANK_LINES = 100_000  # in a row: a small compressed file can hold billions
 _BATCH_EVENTS, _BATCH_BYTES = 5_000, 16 * 2**20
 _DOCUMENT = re.compile(rb'\[\s*\{|\{[ \r]*\n\s*"')  # an array of events, or an indented one
 _LOG_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -79,6 +80,7 @@ def _read_log(
     file: BufferedReader | gzip.GzipFile, name: str, kind: type[Event] | None
 ) -> Iterator[Entry]:
     decode = Decoder([*KINDS.values(), *([kind] if kind else [])], kind)
+    blank_lines = blank_bytes = 0
     for number in count(1):
         line = file.readline(_MAX_LINE_BYTES)
         if not line:
@@ -88,8 +90,16 @@ def _read_log(
                 f"{name}, line {number} is over {_MAX_LINE_BYTES >> 20} MiB long; "
                 f"an event has at most {MAX_EVENT_BYTES:,} bytes"
             )
-        if line := line.removeprefix(codecs.BOM_UTF8).strip():
-            yield decode(line, Origin(file=name, line=number))
+        if text := line.removeprefix(codecs.BOM_UTF8).strip():
+            blank_lines = blank_bytes = 0
+            yield decode(text, Origin(file=name, line=number))
+            continue
+        blank_lines, blank_bytes = blank_lines + 1, blank_bytes + len(line)
+        if blank_lines > _MAX_BLANK_LINES or blank_bytes > _MAX_LINE_BYTES:
+            raise FileError(
+                f"{name} is blank from line {number - blank_lines + 1} on, for over "
+                f"{_MAX_BLANK_LINES:,} lines or {_MAX_LINE_BYTES >> 20} MiB"
+            )
 
 
 def _name_readings(entries: Iterable[Entry]) -> Iterator[Entry]:

@@ -10,7 +10,6 @@ from itertools import islice
 
 import charset_normalizer
 import msgspec
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from schemas.cells import RowReader, decimal_mark
 from schemas.decoding import Decoder, Entry, refuse
@@ -18,13 +17,11 @@ from schemas.errors import FileError
 from schemas.events import KINDS, MEASUREMENTS, NUMBERS, OUTCOMES, Event, Forget, Reading
 from schemas.headers import Column, attribute_name, column
 from schemas.results import Origin
+from schemas.workbooks import WORKBOOK_STARTS, Row, sheets
 
 MAX_TABLE_BYTES = 256 * 2**20
-WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEADER_WITHIN = 30  # rows
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
-
-Row = tuple[int, list[str]]  # its line in the file, and its cells
 
 log = logging.getLogger(__name__)
 csv.field_size_limit(MAX_TABLE_BYTES)
@@ -59,6 +56,8 @@ def read_table(
     read_row = RowReader(header.kind, header.columns, decimal_mark(cells))
     decode = Decoder([header.kind], header.kind)
     names = [column.header for column in header.columns]
+    # An erasure finds a refused row by these two names.
+    keys = [c.field if c.field in ("user_id", "timestamp") else c.header for c in header.columns]
     for line, row in rows:
         origin = Origin(file=name, line=line)
         if row == names:  # the header again, where two exports were joined
@@ -66,7 +65,7 @@ def read_table(
         try:
             yield decode(msgspec.json.encode(read_row(row)), origin)
         except ValueError as error:
-            labels = names + [f"column {n + 1}" for n in range(len(names), len(row))]
+            labels = keys + [f"column {n + 1}" for n in range(len(names), len(row))]
             payload = msgspec.json.encode(dict(zip(labels, row, strict=False)))
             yield Entry(refuse(str(error), payload, origin), payload, origin)
 
@@ -74,15 +73,11 @@ def read_table(
 def _read_workbook(
     content: bytes, name: str, kind: type[Event] | None
 ) -> tuple[_Header, list[Row]]:
-    found = {}
-    try:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        for title in workbook.sheet_names:
-            rows = _sheet_rows(workbook.get_sheet_by_name(title, load_merged_cells=True))
-            if header := _find_header(rows[:_HEADER_WITHIN], name, kind):
-                found[title] = header, rows
-    except CalamineError as error:
-        raise FileError(f"{name} is not a workbook that can be opened: {error}") from None
+    found = {
+        title: (header, rows)
+        for title, rows in sheets(content, name)
+        if (header := _find_header(rows[:_HEADER_WITHIN], name, kind))
+    }
     if len(found) > 1:
         raise FileError(
             f"{name} has events on several sheets ({', '.join(found)}): save each alone"
@@ -90,19 +85,6 @@ def _read_workbook(
     if not found:
         raise _no_header(name, kind)
     return found.popitem()[1]
-
-
-def _sheet_rows(sheet: CalamineSheet) -> list[Row]:
-    cells = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-    # A cell that is merged downwards, such as a plot's name, holds for each of its rows.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-        for row in cells[top + 1 : bottom + 1]:
-            row[left : left + 1] = cells[top][left : left + 1]
-    return [row for row in enumerate(cells, 1) if any(row[1])]
-
-
-def _cell_text(cell: object) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
 def _decode(content: bytes, name: str, encoding: str | None) -> str:

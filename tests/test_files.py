@@ -1,11 +1,12 @@
 import gzip
 import json
+import time
 from datetime import date
 
 import openpyxl
 import pytest
 
-from schemas import tables
+from schemas import tables, workbooks
 from schemas.errors import FileError
 from schemas.events import Answer, Click, Pair, Reading
 from schemas.files import batches, read_events
@@ -145,6 +146,34 @@ def test_a_table_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 100)
     with pytest.raises(FileError, match="split it"):
         read(gzip.compress(b"ph\n" + b"6\n" * 100))
+
+
+@pytest.mark.parametrize(
+    ("filler", "name", "cause"),
+    [(b"\n", "a.jsonl.gz", "blank"), (b" ", "a.jsonl.gz", "MiB long"), (b"6", "a.csv.gz", "split")],
+)
+def test_gigabytes_in_a_small_compressed_file_are_refused_at_once(read, filler, name, cause):
+    start = time.monotonic()
+    with pytest.raises(FileError, match=cause):
+        read(gzip.compress(filler * 2**24) * 1_000, name)
+    assert time.monotonic() - start < 10
+
+
+def test_a_workbook_that_would_fill_the_memory_is_refused(read, tmp_path, monkeypatch):
+    def saved():
+        workbook.save(path := tmp_path / "book.xlsx")
+        return path.read_bytes()
+
+    workbook = openpyxl.Workbook()
+    workbook.active["A1"], workbook.active["A2"] = "ph", 6
+    workbook.active["XFD1048576"].number_format = "0.0"  # formatted, but empty
+    assert len(read(saved())) == 1
+    workbook.active["XFD1048576"] = "stray"
+    with pytest.raises(FileError, match="column XFD and row 1048576"):
+        read(saved())
+    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 10_000)
+    with pytest.raises(FileError, match="unpacks to more"):
+        read(saved())
 
 
 def test_a_log_is_decoded_line_by_line(read):
