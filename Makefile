@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint constraints
+.PHONY: install demo test soak lint constraints
 
 install: .venv/installed
 
@@ -23,6 +23,9 @@ lint: install
 
 test: lint
 	$(BIN)/pytest
+
+soak: install
+	$(BIN)/pytest -m soak --timeout 3600 -rP
 
 # Moves every dependency to its newest allowed version. Run `make test` afterwards.
 constraints:

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,7 @@ import typer
 from models import NAMES
 from schemas.errors import AgristreamError
 from schemas.events import KINDS
+from streams import WORKER_THREAD
 
 app = typer.Typer(
     help="Recommendations, duplicate questions, crops and tree heights from a stream of events.",
@@ -34,6 +36,9 @@ Files = Annotated[
 ]
 KindOption = Annotated[Kind | None, typer.Option(help="Of a table's rows, or of untyped lines.")]
 Encoding = Annotated[str | None, typer.Option(help="Of a table, such as gb18030; else detected.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file.")]
+Letters = Annotated[list[str] | None, typer.Argument(help="Ids, or their first characters.")]
+All = Annotated[bool, typer.Option("--all", help="Every open dead letter.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -80,7 +85,7 @@ def send(files: Files, kind: KindOption = None, encoding: Encoding = None) -> No
 @app.command()
 def record(
     file: Annotated[Path, typer.Argument(dir_okay=False, help="Compressed if it ends in .gz.")],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write what the event topics hold to an event log."""
     from agristream.commands import events
@@ -96,12 +101,92 @@ def replay(files: Files, kind: KindOption = None, encoding: Encoding = None) -> 
     events.replay(files, kind, encoding)
 
 
-@app.command()
-def rewind(topic: Annotated[str, typer.Argument(help="Such as agristream.clicks.")]) -> None:
-    """Have the workers read a topic again, from the start of what Kafka holds."""
-    from agristream.commands import events
+letters_app = typer.Typer()
+app.add_typer(letters_app, name="dead-letters")
 
-    events.rewind(topic)
+
+@letters_app.callback(invoke_without_command=True)
+def list_dead_letters(context: typer.Context, json: Json = False) -> None:
+    """List the refused events, send them again once mended, or drop them."""
+    from agristream.commands import dead_letters
+
+    if context.invoked_subcommand is None:
+        dead_letters.show(json)
+
+
+@letters_app.command()
+def resend(
+    ids: Letters = None,
+    everything: All = False,
+    file: Annotated[
+        Path | None,
+        typer.Option(
+            "--from", exists=True, dir_okay=False, help="Lines of `dead-letters --json`, mended."
+        ),
+    ] = None,
+    kind: Annotated[Kind | None, typer.Option(help="Of untyped events from a file.")] = None,
+    replay: Annotated[bool, typer.Option("--replay", help="Apply them with no broker.")] = False,
+) -> None:
+    """Send dead letters to Kafka as events, and close them. Exits 1 if one is still refused."""
+    from agristream.commands import dead_letters
+
+    dead_letters.resend(ids or [], everything, file, kind, replay)
+
+
+@letters_app.command()
+def drop(ids: Letters = None, everything: All = False) -> None:
+    """Close dead letters for good, without sending them."""
+    from agristream.commands import dead_letters
+
+    dead_letters.drop(ids or [], everything)
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="Such as backup.zip.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the whole database, models included, to one file. Workers may go on meanwhile."""
+    from agristream.commands import upkeep
+
+    upkeep.backup(file, overwrite)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace what the database holds.")
+    ] = False,
+) -> None:
+    """Load a backup, whole or not at all. Workers then catch up from Kafka."""
+    from agristream.commands import upkeep
+
+    upkeep.restore(file, overwrite)
+
+
+@app.command()
+def rewind(topics: Annotated[list[str], typer.Argument(help="Such as agristream.clicks.")]) -> None:
+    """Have the workers read topics again, from the start of what Kafka holds."""
+    from agristream.commands import upkeep
+
+    upkeep.rewind(topics)
+
+
+@app.command()
+def republish() -> None:
+    """Have the workers send every stored result to its topic again."""
+    from agristream.commands import upkeep
+
+    upkeep.republish()
+
+
+@app.command()
+def prune() -> None:
+    """Delete what is older than AGRISTREAM_RETENTION_DAYS now, as workers do every hour."""
+    from agristream.commands import upkeep
+
+    upkeep.prune()
 
 
 @app.command()
@@ -172,8 +257,19 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     for library in ("aiokafka", "faust", "gensim", "kafka", "mode"):
         logging.getLogger(library).setLevel(logging.CRITICAL)  # what matters reaches us as errors
+    code = _run()
+    # A worker's thread that is still busy would hold up the exit. Its batch rolls back.
+    if any(thread.name.startswith(WORKER_THREAD) for thread in threading.enumerate()):
+        sys.stdout.flush()
+        os._exit(code)
+    sys.exit(code)
+
+
+def _run() -> int:
     try:
         app()
+    except SystemExit as ending:
+        return int(ending.code or 0)
     except Exception as error:
         from agristream.terminal import say
         from store.database import DatabaseError
@@ -184,4 +280,4 @@ def main() -> None:
             say(f"agristream: {error}")
         else:
             raise
-        sys.exit(1)
+    return 1

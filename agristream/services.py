@@ -1,5 +1,6 @@
 """Finds PostgreSQL and Kafka: those that the settings name, or else the home's own."""
 
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,7 +12,10 @@ from agristream.local.postgres import Postgres
 from agristream.settings import Settings
 from agristream.terminal import progress, say
 from schemas.errors import ServiceError
-from store.database import Connection, connect, migrate
+from store.database import Connection, connect
+from store.pulse import pulse
+from store.schema import migrate
+from streams.security import Security
 
 if TYPE_CHECKING:
     from streams.broker import Broker
@@ -28,6 +32,7 @@ def database_url(settings: Settings) -> Iterator[str]:
             stack.enter_context(postgres.using())
             postgres.start()
             url = postgres.url
+        stack.enter_context(pulse(url))
         migrate(url)
         yield url
 
@@ -54,7 +59,25 @@ def running_broker(settings: Settings) -> "Broker":
             "this home's Kafka is not running: start `agristream services` or `agristream up`, "
             "or name a broker in AGRISTREAM_KAFKA"
         )
-    return Broker(settings.kafka or kafka.address, settings.topic_prefix)
+    return Broker(settings.kafka or kafka.address, settings.topic_prefix, _security(settings))
+
+
+def _security(settings: Settings) -> Security:
+    tls = None
+    if "SSL" in settings.kafka_protocol:
+        files = "AGRISTREAM_KAFKA_CA_FILE"
+        try:
+            tls = ssl.create_default_context(cafile=settings.kafka_ca_file)
+            # Python 3.13 would refuse many a cluster's own authority, which Java accepts.
+            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            if settings.kafka_cert_file:
+                files = "AGRISTREAM_KAFKA_CERT_FILE, _KEY_FILE and _KEY_PASSWORD"
+                password = settings.kafka_key_password or ""  # with None, OpenSSL would prompt
+                tls.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file, password)
+        except OSError as error:
+            raise ServiceError(f"cannot use {files} as PEM: {error}") from None
+    mechanism = settings.kafka_sasl_mechanism if "SASL" in settings.kafka_protocol else None
+    return Security(tls, mechanism, settings.kafka_username, settings.kafka_password)
 
 
 def broker(settings: Settings) -> "Broker":

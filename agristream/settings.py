@@ -1,32 +1,100 @@
 """Settings, from environment variables that start with AGRISTREAM_."""
 
+from math import inf
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import platformdirs
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FilePath,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from schemas.errors import AgristreamError
 
+
+def _days(value: float) -> float:
+    if not (1 <= value <= 36_500 or value == inf):
+        raise ValueError("give a number of days from 1 to 36500, or `forever`")
+    return value
+
+
+def _servers(value: str) -> str:
+    servers = [server.strip() for server in value.split(",")]
+    if "@" in value or not all(len(server.split()) == 1 for server in servers):
+        raise ValueError(
+            "write host:port,host:port; a login goes in AGRISTREAM_KAFKA_USERNAME and _PASSWORD"
+        )
+    return value
+
+
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+Secret = Annotated[str | None, Field(repr=False)]
+Days = Annotated[
+    float, BeforeValidator(lambda days: inf if days == "forever" else days), AfterValidator(_days)
+]
+Capitals = BeforeValidator(lambda text: text and text.upper())
+Protocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="AGRISTREAM_", env_ignore_empty=True)
 
     home: Folder = platformdirs.user_data_path("agristream")
-    database_url: str | None = Field(default=None, repr=False)
-    kafka: str | None = Field(default=None, pattern=r"^[^,\s]+(,\s*[^,\s]+)*$")
+    database_url: Secret = None
+    kafka: Annotated[str, AfterValidator(_servers)] | None = None
+    kafka_security_protocol: Annotated[Protocol | None, Capitals] = None
+    kafka_sasl_mechanism: Annotated[Mechanism, Capitals] = "PLAIN"
+    kafka_username: str | None = None
+    kafka_password: Secret = None
+    kafka_ca_file: FilePath | None = None
+    kafka_cert_file: FilePath | None = None
+    kafka_key_file: FilePath | None = None
+    kafka_key_password: Secret = None
+    kafka_retention_days: Days | None = None  # None leaves existing topics as they are
+    retention_days: Days = inf
     topic_prefix: str = Field(default="agristream.", pattern=r"^[\w.-]{1,200}$")
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cache: Folder = platformdirs.user_cache_path("agristream")
-    maven_url: str | None = Field(default=None, repr=False)
+    maven_url: Secret = None
+
+    @property
+    def kafka_protocol(self) -> Protocol:
+        """A password never travels in the clear unless that is asked for by name."""
+        if self.kafka_security_protocol:
+            return self.kafka_security_protocol
+        if self.kafka_username or self.kafka_password:
+            return "SASL_SSL"
+        return "SSL" if self.kafka_ca_file or self.kafka_cert_file else "PLAINTEXT"
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        protocol, login = self.kafka_protocol, (self.kafka_username, self.kafka_password)
+        if protocol != "PLAINTEXT" and self.kafka is None:
+            raise ValueError(f"{protocol} needs the brokers named in AGRISTREAM_KAFKA")
+        if not all(login) if "SASL" in protocol else any(login):
+            needs = "needs" if "SASL" in protocol else "would ignore"
+            raise ValueError(f"{protocol} {needs} AGRISTREAM_KAFKA_USERNAME and _PASSWORD")
+        if "SSL" not in protocol and (self.kafka_ca_file or self.kafka_cert_file):
+            raise ValueError(f"{protocol} would ignore AGRISTREAM_KAFKA_CA_FILE and _CERT_FILE")
+        if self.kafka_key_file and not self.kafka_cert_file:
+            raise ValueError("AGRISTREAM_KAFKA_KEY_FILE needs AGRISTREAM_KAFKA_CERT_FILE")
+        return self
 
 
 def read_settings() -> Settings:
     try:
         return Settings()
-    except ValidationError as error:
-        problems = (f"AGRISTREAM_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+    except ValidationError as error:  # whose own message would quote the values
+        problems = (
+            "".join(f"AGRISTREAM_{str(name).upper()}: " for name in found["loc"][:1])
+            + found["msg"].removeprefix("Value error, ")
+            for found in error.errors()
+        )
         raise AgristreamError("; ".join(problems)) from None

@@ -3,6 +3,7 @@
 AgristreamError
 ├── FileError      a whole file cannot be read or written
 ├── ServiceError   Kafka, PostgreSQL or a local server is out of reach or in the wrong state
+│   ├── Unreachable    a server does not answer, which may pass
 │   └── LogMismatch    Kafka's log no longer continues what PostgreSQL has applied
 └── ModelError     a model cannot be found, loaded or placed on the device
     └── TooLittleData  training is skipped
@@ -18,6 +19,10 @@ class FileError(AgristreamError):
 
 
 class ServiceError(AgristreamError):
+    pass
+
+
+class Unreachable(ServiceError):
     pass
 
 

@@ -21,6 +21,29 @@ def add(connection: Connection, result: Result, ids: Sequence[str]) -> None:
         )
 
 
+def put_off(connection: Connection, result: Result, ids: Sequence[str]) -> None:
+    """Workers try these again in a minute."""
+    connection.execute(
+        f"""INSERT INTO backlog (result, ids, not_before)
+            VALUES (%s, {IDS}, clock_timestamp() + interval '1 min')""",
+        [result, as_json(ids)],
+    )
+
+
+def remove(connection: Connection, result: Result, ids: Sequence[str]) -> None:
+    """Rows that are locked are passed over: whoever has taken one is deleting it."""
+    connection.execute(
+        f"""WITH unwanted AS (SELECT unnest({IDS}) AS id)
+            UPDATE backlog SET ids = ARRAY(
+                SELECT id FROM unnest(ids) AS id WHERE id NOT IN (TABLE unwanted))
+            WHERE (result, position) IN (
+                SELECT result, position FROM backlog WHERE result = %s
+                AND EXISTS (SELECT FROM unnest(ids) AS id WHERE id IN (TABLE unwanted))
+                FOR UPDATE SKIP LOCKED)""",
+        [as_json(ids), result],
+    )
+
+
 def add_all(connection: Connection, result: Result) -> None:
     connection.execute(
         f"""INSERT INTO backlog (result, ids) SELECT %s, array_agg(id)
@@ -32,20 +55,32 @@ def add_all(connection: Connection, result: Result) -> None:
 
 
 def take(connection: Connection, result: Result, up_to: int | None = None) -> list[str]:
-    """Remove some ids, which return if the transaction fails. With `up_to`, wait for others."""
+    """Remove some ids, which return if the transaction fails.
+
+    With `up_to`, for a reader, it waits for others and takes what was put off too.
+    """
+    wanted, locked = ("position <= %(up_to)s", "")
+    if up_to is None:
+        wanted, locked = "not_before <= now()", "SKIP LOCKED"
     query = f"""DELETE FROM backlog WHERE (result, position) = (
-                    SELECT result, position FROM backlog
-                    WHERE result = %s AND position <= coalesce(%s, position)
-                    ORDER BY position LIMIT 1 FOR UPDATE {"SKIP LOCKED" if up_to is None else ""})
+                    SELECT result, position FROM backlog WHERE result = %(result)s AND {wanted}
+                    ORDER BY position LIMIT 1 FOR UPDATE {locked})
                 RETURNING ids"""
+    parameters = {"result": result, "up_to": up_to}
     ids: list[str] = []
-    while len(ids) < IDS_PER_ROW and (more := value(connection, query, [result, up_to])):
+    while len(ids) < IDS_PER_ROW and (more := value(connection, query, parameters)) is not None:
         ids += more
     return list(dict.fromkeys(ids))
 
 
 def end(connection: Connection, result: Result) -> int:
     query = "SELECT coalesce(max(position), 0) FROM backlog WHERE result = %s"
+    return int(value(connection, query, [result]))
+
+
+def failing(connection: Connection, result: Result) -> int:
+    query = """SELECT count(DISTINCT id) FROM backlog, unnest(ids) AS id
+               WHERE result = %s AND not_before > '-infinity'"""
     return int(value(connection, query, [result]))
 
 

@@ -143,3 +143,25 @@ def erased_until(connection: Connection, user_ids: Collection[str]) -> dict[str,
         [as_json(list(user_ids))],
     )
     return dict(rows.fetchall())
+
+
+def erased_but_present(connection: Connection) -> dict[str, datetime]:
+    """Users with clicks or questions that their erasure covers, as a restored backup may have."""
+    rows = connection.execute(
+        """SELECT user_id, until FROM users JOIN erasures ON user_hash = user_hash(user_id)
+           WHERE EXISTS (SELECT FROM clicks WHERE user_id = users.user_id AND timestamp <= until)
+           UNION SELECT event ->> 'user_id', until
+           FROM questions JOIN erasures ON user_hash = user_hash(event ->> 'user_id')"""
+    )
+    return dict(rows.fetchall())
+
+
+def users_before(connection: Connection, moment: datetime) -> list[str]:
+    return column(connection, "SELECT DISTINCT user_id FROM clicks WHERE timestamp < %s", [moment])
+
+
+def delete_before(connection: Connection, user_ids: Collection[str], moment: datetime) -> None:
+    connection.execute(
+        f"DELETE FROM clicks WHERE user_id = ANY({IDS}) AND timestamp < %s",
+        [as_json(list(user_ids)), moment],
+    )

@@ -1,90 +1,111 @@
-"""Connections, migrations, transactions and locks."""
+"""Connections, transactions and locks."""
 
 import logging
+import os
 import random
+import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import msgspec
 import psycopg
-from psycopg import errors
+from psycopg import errors, pq
 from psycopg.abc import Params, QueryNoTemplate
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from schemas.errors import ServiceError
+from schemas.errors import ServiceError, Unreachable
 
 T = TypeVar("T")
 Connection = psycopg.Connection[tuple[Any, ...]]
-Lock = Literal["recommendations", "matches", "scores", "askers", "outbox", "migrations"]
+Lock = Literal[
+    "recommendations",
+    "matches",
+    "scores",
+    "erasures",  # of an erasure and something that names its user, the later sees the earlier
+    "outbox",
+    "versions",
+    "migrations",
+]
 
 PART_BYTES = 8 * 2**20
+PROCESS = f"agristream {os.getpid()}-{secrets.token_hex(6)}"  # names all of its connections
 
 DatabaseError = psycopg.Error
-REFUSED_DATA = (psycopg.DataError, errors.ProgramLimitExceeded)  # the rows' fault, not the server's
+# The rows' fault, not the server's.
+REFUSED_DATA = (psycopg.DataError, errors.CheckViolation, errors.ProgramLimitExceeded)
 _LOST_A_RACE = (errors.DeadlockDetected, errors.SerializationFailure, errors.UniqueViolation)
-_MIGRATIONS = Path(__file__).with_name("migrations")
-_DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 20_000, "keepalives_idle": 10}
+_DEFAULTS = {
+    "connect_timeout": 5,
+    "tcp_user_timeout": 20_000,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+}
+# A server's own timeouts would cut off a batch that is busy with a model; see `store.pulse`.
+_SESSION = """SET search_path = agristream; SET timezone = 'UTC'; SET datestyle = 'ISO';
+    SET default_transaction_isolation = 'read committed'; SET jit = off; SET random_page_cost = 1.1;
+    SET idle_in_transaction_session_timeout = 0; SET idle_session_timeout = 0;
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"""
 
 log = logging.getLogger(__name__)
 
 
 def connect(url: str) -> Connection:
     """Our tables are in the schema `agristream`, so they can share a database with others."""
+    options: dict[str, Any] = _DEFAULTS | _parse(url)
+    options |= {"client_encoding": "utf8", "application_name": PROCESS}
     try:
-        options: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(url), "client_encoding": "utf8"}
-    except psycopg.ProgrammingError:  # its message would quote the password
-        raise ServiceError(
-            "AGRISTREAM_DATABASE_URL is not of the form postgresql://user:password@host/database"
-        ) from None
-    try:
-        # A plan prepared while a table was empty would go on scanning it when it is large.
-        connection = psycopg.connect(**options, autocommit=True, prepare_threshold=None)
+        return _open(options)
     except psycopg.OperationalError as error:
-        raise ServiceError(f"cannot reach PostgreSQL: {str(error).splitlines()[0]}") from None
-    connection.execute(
-        "SET search_path = agristream; SET timezone = 'UTC'; SET jit = off;"
-        "SET default_transaction_isolation = 'read committed'; SET random_page_cost = 1.1"
-    )
+        problem = f"cannot reach PostgreSQL: {str(error).splitlines()[0]}"
+        timed_out = isinstance(error, errors.ConnectionTimeout)
+    if timed_out or pq.PGconn.ping(make_conninfo(**options).encode()) != pq.Ping.OK:
+        raise Unreachable(problem)
+    try:
+        return _open(options)  # it may have come up just now
+    except psycopg.OperationalError:
+        raise ServiceError(problem) from None
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """No message may quote the URL, nor a part into which its password has spilled."""
+    try:
+        options = conninfo_to_dict(url)
+    except (psycopg.ProgrammingError, UnicodeError):
+        options = None
+    if options is None or (
+        url.startswith("postgres")
+        and any("@" in str(options.get(part)) for part in ("host", "port", "dbname"))
+    ):
+        raise ServiceError(
+            "AGRISTREAM_DATABASE_URL is not of the form postgresql://user:password@host/database "
+            "(in a password, write @ as %40, / as %2F and % as %25)"
+        )
+    return options
+
+
+def _open(options: dict[str, Any]) -> Connection:
+    # A plan prepared while a table was empty would go on scanning it when it is large.
+    connection = psycopg.connect(**options, autocommit=True, prepare_threshold=None)
+    connection.execute(_SESSION)
     return connection
 
 
-def schema_revision(connection: Connection) -> str | None:
-    if value(connection, "SELECT to_regclass('alembic_version')") is None:
-        return None
-    revision: str | None = value(connection, "SELECT version_num FROM alembic_version")
-    return revision
+def session_id(connection: Connection) -> int:
+    return int(value(connection, "SELECT pg_backend_pid()"))
 
 
-def migrate(url: str) -> None:
-    """Bring the schema up to date, in one transaction. Any number of processes may try at once."""
-    newest = max(path.name.split("_")[0] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
-    with connect(url) as connection:
-        revision = schema_revision(connection)
-        if revision == newest:
-            return
-        if revision is not None and revision > newest:
-            raise ServiceError(f"the database has schema {revision}: it needs a newer agristream")
-        if (encoding := value(connection, "SHOW server_encoding")) != "UTF8":
-            raise ServiceError(f"the database's encoding is {encoding}: create one with UTF8")
-        _upgrade(connection)
+def end_session(connection: Connection, session: int) -> None:
+    """End one of ours whose connection broke: the server may not know, and keep its locks."""
+    connection.execute(
+        """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+           WHERE pid = %s AND pid <> pg_backend_pid() AND application_name = %s""",
+        [session, PROCESS],
+    )
 
 
-def _upgrade(connection: Connection) -> None:
-    import sqlalchemy  # slow to import, and seldom needed
-    from alembic import command, config
-
-    lock_number = _lock_number("migrations")
-    connection.execute("SELECT pg_advisory_lock(%s)", [lock_number])  # until the connection closes
-    if value(connection, "SELECT to_regnamespace('agristream')") is None:
-        connection.execute("CREATE SCHEMA agristream")
-    connection.autocommit = False
-    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: connection)
-    with engine.begin() as transaction:
-        settings = config.Config(attributes={"connection": transaction})
-        settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-        command.upgrade(settings, "head")
+def limit_waiting(connection: Connection, seconds: float) -> None:
+    connection.execute("SELECT set_config('lock_timeout', %s, false)", [f"{seconds}s"])
 
 
 def transact(connection: Connection, work: Callable[[], T]) -> T:
@@ -100,18 +121,14 @@ def transact(connection: Connection, work: Callable[[], T]) -> T:
         return work()
 
 
-def _lock_number(name: Lock) -> int:
+def lock_number(name: Lock) -> int:
     return int.from_bytes(f"agri{name[:4]}".encode())
 
 
 def lock(connection: Connection, name: Lock, shared: bool = False) -> None:
     """Wait for the lock, and hold it until the transaction ends."""
     function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-    connection.execute(f"SELECT {function}(%s)", [_lock_number(name)])
-
-
-def try_lock(connection: Connection, name: Lock) -> bool:
-    return bool(value(connection, "SELECT pg_try_advisory_xact_lock(%s)", [_lock_number(name)]))
+    connection.execute(f"SELECT {function}(%s)", [lock_number(name)])
 
 
 def transaction_id(connection: Connection) -> str:

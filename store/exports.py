@@ -14,7 +14,7 @@ _QUERIES = {
     "recommendations": "SELECT body::text FROM recommendations ORDER BY id",
     "matches": "SELECT body::text FROM matches JOIN questions USING (id) ORDER BY arrival",
     "scores": "SELECT body::text FROM scores JOIN readings USING (id) ORDER BY arrival",
-    "dead-letters": "SELECT body::text FROM dead_letters ORDER BY arrival",
+    "dead-letters": "SELECT body::text FROM dead_letters WHERE body IS NOT NULL ORDER BY arrival",
 }
 
 

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from store.database import Connection, schema_revision, value
+from store.database import Connection, value
+from store.schema import schema_revision
 
 
 class Position(NamedTuple):
@@ -42,6 +43,5 @@ def advance(connection: Connection, topic: str, partition: int, next_offset: int
     )
 
 
-def forget(connection: Connection, topic: str) -> int:
-    """Workers then read the topic from its start. Returns how many partitions it had."""
-    return connection.execute("DELETE FROM offsets WHERE topic = %s", [topic]).rowcount
+def forget(connection: Connection, topic: str) -> None:
+    connection.execute("DELETE FROM offsets WHERE topic = %s", [topic])

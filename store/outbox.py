@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from store.database import PART_BYTES, Connection, try_lock, value
+from store.database import PART_BYTES, Connection, lock_number, value
 
 
 class Outgoing(NamedTuple):
@@ -13,10 +13,27 @@ class Outgoing(NamedTuple):
     body: str | None
 
 
+def become_sender(connection: Connection) -> bool:
+    """Only one connection is, and it stays so until it closes."""
+    return bool(value(connection, "SELECT pg_try_advisory_lock(%s)", [lock_number("outbox")]))
+
+
+def advance_versions(connection: Connection) -> None:
+    """Move the numbering up to the clock's microsecond, which it never overtakes.
+
+    So versions rise even over those that a restored or rebuilt database has forgotten.
+    """
+    connection.execute(
+        f"""SELECT pg_advisory_lock({lock_number("versions")});
+            SELECT setval('outbox_version_seq', now) FROM outbox_version_seq,
+                CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint) AS now
+            WHERE now > last_value + 100000;  -- more than others can draw within this statement
+            SELECT pg_advisory_unlock({lock_number("versions")})"""
+    )
+
+
 def take(connection: Connection, limit: int) -> list[Outgoing]:
-    """The oldest results, or none if another process is sending."""
-    if not try_lock(connection, "outbox"):
-        return []
+    """The oldest results."""
     rows = connection.execute(
         """SELECT version, topic, key, body::text FROM (
                SELECT *, sum(bytes) OVER (ORDER BY version) - bytes AS bytes_before

@@ -85,7 +85,7 @@ readings = Records("readings", StoredReading)
 def unlink_erased_askers(connection: Connection, user_ids: Collection[str]) -> None:
     """An erased user's questions stay, for others to find, but no longer say who asked."""
     if user_ids:
-        lock(connection, "askers")  # of an erasure and a question, the later sees the earlier
+        lock(connection, "erasures")
         connection.execute(
             f"""UPDATE questions SET event = event - 'user_id'
                 FROM unnest({IDS}) AS asker JOIN erasures ON user_hash = user_hash(asker)

@@ -1,18 +1,13 @@
-"""Results and dead letters. Whatever changes here enters the outbox in the same statement."""
+"""Results. Whatever changes here enters the outbox in the same statement."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 from msgspec import Struct
 
-from schemas.decoding import letter_id, owner
-from schemas.results import DeadLetter
 from store.database import IDS, Connection, as_json, column, json_parts
 
 Result = Literal["recommendations", "matches", "scores"]
-
-_ERASED = """EXISTS (SELECT FROM erasures WHERE user_hash = letter.user_hash
-                     AND coalesce(letter.timestamp <= until, true))"""
 
 
 def save(
@@ -40,14 +35,17 @@ def save(
 
 
 def delete(connection: Connection, result: Result, ids: Collection[str]) -> None:
-    """Also drops their unsent versions, and deletes them from the compacted topic."""
+    """Also drops their unsent versions, and deletes them from the compacted topic.
+
+    That goes for those that are not stored too: a restored database may have forgotten them.
+    """
     if ids:
+        parameters = [as_json(sorted(ids)), result]
+        connection.execute(f"DELETE FROM {result} WHERE id = ANY({IDS})", parameters[:1])
         connection.execute(
-            f"""WITH gone AS (DELETE FROM {result} WHERE id = ANY({IDS}) RETURNING id),
-                unsent AS (DELETE FROM outbox USING gone WHERE topic = %s AND key = id)
-                INSERT INTO outbox (topic, key) SELECT %s, id FROM gone""",
-            [as_json(list(ids)), result, result],
+            f"DELETE FROM outbox WHERE key IN (SELECT unnest({IDS})) AND topic = %s", parameters
         )
+        connection.execute(f"INSERT INTO outbox (key, topic) SELECT unnest({IDS}), %s", parameters)
 
 
 def matches_naming(connection: Connection, question_ids: Collection[str]) -> list[str]:
@@ -85,30 +83,7 @@ def aged_lists(connection: Connection, fallback: str) -> list[str]:
     return column(connection, query, [fallback])
 
 
-def add_dead_letters(connection: Connection, letters: Sequence[DeadLetter]) -> None:
-    """Each once, and none that an erasure covers."""
-    rows = (
-        dict(zip(("user_id", "timestamp"), owner(each), strict=True), id=letter_id(each), body=each)
-        for each in letters
-    )
-    query = f"""WITH added AS (
-                    INSERT INTO dead_letters (id, user_hash, timestamp, body)
-                    SELECT * FROM (
-                        SELECT id, user_hash(user_id), timestamp, body
-                        FROM json_to_recordset(%s::json)
-                            AS new (id text, user_id text, timestamp timestamptz, body json)
-                    ) AS letter WHERE NOT {_ERASED}
-                    ON CONFLICT DO NOTHING RETURNING id, body)
-                INSERT INTO outbox (topic, key, body) SELECT 'dead-letters', id, body FROM added"""
-    for part in json_parts(rows):
-        connection.execute(query, [part])
-
-
-def delete_erased_dead_letters(connection: Connection, user_ids: Collection[str]) -> None:
-    connection.execute(
-        f"""WITH gone AS (
-                DELETE FROM dead_letters AS letter
-                WHERE user_hash IN (SELECT user_hash(unnest({IDS}))) AND {_ERASED} RETURNING id)
-            DELETE FROM outbox USING gone WHERE topic = 'dead-letters' AND key = id""",
-        [as_json(list(user_ids))],
-    )
+def republish(connection: Connection, result: Result) -> int:
+    query = f"""INSERT INTO outbox (topic, key, body)
+                SELECT %s, * FROM (SELECT id, body FROM {result} ORDER BY id FOR SHARE) AS stored"""
+    return connection.execute(query, [result]).rowcount

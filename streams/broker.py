@@ -1,31 +1,33 @@
-"""Kafka through kafka-python: the topics, their extent, reading and sending."""
+"""Kafka through kafka-python: the topics, their extent, who reads them, and reading."""
 
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import inf
 from typing import Any, NamedTuple, Protocol
 
-from kafka import (
-    IsolationLevel,
-    KafkaAdminClient,
-    KafkaConsumer,
-    KafkaProducer,
-    OffsetSpec,
-    TopicPartition,
+from kafka import IsolationLevel, KafkaConsumer, OffsetSpec, TopicPartition
+from kafka.admin import ConfigResource
+from kafka.errors import (
+    KafkaConnectionError,
+    KafkaError,
+    KafkaTimeoutError,
+    TopicAlreadyExistsError,
 )
-from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 from schemas.decoding import Decoder, Entry
-from schemas.errors import ServiceError
+from schemas.errors import ServiceError, Unreachable
 from schemas.events import Reading
 from schemas.results import Origin
 from schemas.topics import COMPACTED_TOPICS, EVENT_TOPICS, PARTITIONS
+from streams.clients import Admin
+from streams.security import Security
 
 Partition = tuple[str, int]
-Message = tuple[str, str | None, bytes | None]  # the topic's name without prefix, key, value
 
 _SILENCE_SECONDS = 60
+_DAY_MS = 86_400_000
 _DECODERS = {name: Decoder(kinds, kinds[0]) for name, kinds in EVENT_TOPICS.items()}
 
 
@@ -50,6 +52,7 @@ class Record(Protocol):
 class Broker:
     servers: str  # host:port, separated by commas
     prefix: str
+    security: Security = field(default_factory=Security)
 
     @property
     def group(self) -> str:
@@ -59,7 +62,7 @@ class Broker:
     def options(self) -> dict[str, Any]:
         """What every client is given."""
         servers = [server.strip().removeprefix("kafka://") for server in self.servers.split(",")]
-        return {"bootstrap_servers": servers, "client_id": "agristream"}
+        return {"bootstrap_servers": servers, "client_id": "agristream", **self.security.options}
 
     def topic(self, name: str) -> str:
         return self.prefix + name
@@ -80,13 +83,21 @@ class Broker:
     def reaching(self) -> Iterator[None]:
         try:
             yield
+        except (KafkaTimeoutError, KafkaConnectionError) as error:
+            problem = f"Kafka at {self.servers}: {error}"
+            if "Unable to bootstrap" in problem and self._try_out():
+                problem += f". Its port is open: does it speak {self.security.protocol}?"
+            raise Unreachable(problem) from error
         except KafkaError as error:
             raise ServiceError(f"Kafka at {self.servers}: {error}") from error
+
+    def _try_out(self) -> bool:
+        return any(map(self.security.try_out, self.options["bootstrap_servers"][:3]))
 
     @contextmanager
     def _admin(self, seconds: float) -> Iterator[Any]:
         limits = {"bootstrap_timeout_ms": seconds * 1000, "request_timeout_ms": seconds * 1000}
-        with self.reaching(), closing(KafkaAdminClient(**self.options, **limits)) as admin:
+        with self.reaching(), closing(Admin(**self.options, **limits)) as admin:
             yield admin
 
     def missing_topics(self) -> list[str]:
@@ -96,12 +107,14 @@ class Broker:
 
     def create_topics(self) -> None:
         """Those that exist are left as they are. Replication is the cluster's default."""
+        if self.security != Security():
+            self._try_out()  # a wrong setting is then reported at once
         with self._admin(20) as admin:
             existing = set(admin.list_topics())
             for name, partitions in PARTITIONS.items():
                 if self.topic(name) in existing:
                     continue
-                configs = {"retention.ms": "-1", "retention.bytes": "-1"}
+                configs = _retention(name, inf) | {"retention.bytes": "-1"}
                 configs["cleanup.policy"] = "compact" if name in COMPACTED_TOPICS else "delete"
                 wanted = {self.topic(name): {"num_partitions": partitions, "configs": configs}}
                 try:
@@ -109,6 +122,27 @@ class Broker:
                 except TopicAlreadyExistsError:
                     continue  # another command was quicker
             admin.wait_for_topics([self.topic(name) for name in PARTITIONS], timeout_ms=20_000)
+
+    def retain(self, days: float) -> None:
+        """Have every topic keep what it holds for so long. Of results, the newest always stay."""
+        topics = [ConfigResource("TOPIC", self.topic(n), _retention(n, days)) for n in PARTITIONS]
+        with self._admin(20) as admin:
+            outcomes = admin.alter_configs(topics, raise_on_unknown=False)["topic"]
+        for topic, outcome in outcomes.items():
+            if outcome != "OK":
+                raise ServiceError(f"cannot set the retention of {topic}: {outcome}")
+
+    def owners(self) -> dict[Partition, str]:
+        """The client that each partition is assigned to, as the group's coordinator sees it."""
+        with self._admin(5) as admin:
+            members = admin.describe_groups([self.group])[self.group]["members"]
+        return {
+            (assigned["topic"], number): member["client_id"]
+            for member in members
+            if member["member_assignment"]
+            for assigned in member["member_assignment"]["assigned_partitions"]
+            for number in assigned["partitions"]
+        }
 
     def extents(self, names: Iterable[str] = EVENT_TOPICS) -> dict[Partition, Extent]:
         """Of every partition of these topics, in order."""
@@ -149,37 +183,15 @@ class Broker:
                         raise ServiceError(f"Kafka at {self.servers} stopped answering")
 
 
-class Sender:
-    def __init__(self, broker: Broker, seconds: float = 60) -> None:
-        self._broker = broker
-        with broker.reaching():
-            self._producer = KafkaProducer(
-                **broker.options,
-                acks="all",
-                enable_idempotence=True,
-                allow_auto_create_topics=False,
-                batch_size=256 * 1024,
-                linger_ms=100,  # `send` flushes, so this only lets batches fill
-                bootstrap_timeout_ms=5_000,
-                max_block_ms=5_000,
-                request_timeout_ms=int(seconds * 400),
-                delivery_timeout_ms=int(seconds * 1000),
-                reconnect_backoff_max_ms=2_000,
-                metrics_enabled=False,
-            )
-
-    def send(self, messages: Iterable[Message]) -> None:
-        """Returns once the broker has acknowledged them all."""
-        send, topic = self._producer.send, self._broker.topic
-        with self._broker.reaching():
-            receipts = [
-                send(topic(name), value, None if key is None else key.encode())
-                for name, key, value in messages
-            ]
-            self._producer.flush()
-            for receipt in receipts:
-                if not receipt.succeeded():
-                    receipt.get()
-
-    def close(self) -> None:
-        self._producer.close(timeout=1)
+def _retention(name: str, days: float) -> dict[str, str]:
+    if name in COMPACTED_TOPICS:
+        # An erased user's list leaves when it is compacted, which Kafka may otherwise put off.
+        lag = round(min(days, 7) * _DAY_MS)
+        return {"retention.ms": "-1", "max.compaction.lag.ms": str(lag)}
+    if days == inf:
+        return {"retention.ms": "-1"}
+    return {
+        "retention.ms": str(round(days * _DAY_MS)),
+        "segment.ms": str(_DAY_MS),  # only whole segments are deleted
+        "message.timestamp.type": "LogAppendTime",  # or a late event could be deleted unread
+    }

@@ -25,9 +25,10 @@ from streams.broker import Broker, Partition, Record
 _FETCH_RECORDS = 5_000
 _AUDIT_SECONDS = 5
 _GOODBYE_SECONDS = 2
-_SESSION_SECONDS = 10  # after a worker dies, its partitions wait this long
+_SESSION_SECONDS = 6  # after a worker dies, its partitions wait this long
 
 log = logging.getLogger(__name__)
+_faust_log = logging.getLogger("faust.driver")  # or Faust would speak in this module's name
 
 
 class Fetched(NamedTuple):
@@ -49,7 +50,10 @@ class App(faust.App):
     BootStrategy = _ConsumeOnly
 
     def __init__(
-        self, broker: Broker, resume_points: Callable[[], Mapping[Partition, int] | None]
+        self,
+        broker: Broker,
+        member: str,
+        resume_points: Callable[[], Mapping[Partition, int] | None],
     ) -> None:
         super().__init__(
             broker.group,
@@ -61,7 +65,7 @@ class App(faust.App):
             stream_wait_empty=False,
             stream_recovery_delay=0,
         )
-        self.kafka, self.resume_points = broker, resume_points
+        self.kafka, self.member, self.resume_points = broker, member, resume_points
         self.handed: dict[TP, int] = {}  # how far each partition has been passed to its agent
         self.waiting: dict[str, Callable[[], int]] = {}  # by topic: fetches not yet applied
         self.behind: dict[str, bool] = {}  # by topic: whether its last fetch came back full
@@ -83,12 +87,12 @@ class _PassThrough(faust.Schema):  # type: ignore[type-arg]
 
 class _Thread(stock.AIOKafkaConsumerThread):
     app: App
-    logger = stock.logger
+    logger = _faust_log
     _audit_due = 0.0
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         return AIOKafkaConsumer(
-            **self.app.kafka.options,
+            **self.app.kafka.options | {"client_id": self.app.member},
             group_id=self.app.kafka.group,
             partition_assignment_strategy=[RoundRobinPartitionAssignor],
             enable_auto_commit=False,
@@ -181,7 +185,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
 
 class _Consumer(stock.Consumer):
     app: App
-    logger = stock.logger
+    logger = _faust_log
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)

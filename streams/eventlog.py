@@ -7,7 +7,8 @@ from schemas.decoding import Entry, as_line
 from schemas.events import Reading
 from schemas.results import DeadLetter
 from schemas.topics import EVENT_TOPICS, topic_of
-from streams.broker import Broker, Message, Sender
+from streams.broker import Broker
+from streams.sender import Message, Sender
 
 
 def send(sender: Sender, batch: list[Entry]) -> list[DeadLetter]:

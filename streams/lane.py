@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from schemas.errors import AgristreamError, LogMismatch
-from store.database import Connection, DatabaseError, connect
+from store.database import Connection, DatabaseError, connect, end_session, session_id
 
 T = TypeVar("T")
 
@@ -19,13 +19,18 @@ class Lane:
     def __init__(self, name: str, database_url: str, stopping: threading.Event) -> None:
         self._name, self._url, self._stopping = name, database_url, stopping
         self._connection: Connection | None = None
+        self._session: int | None = None
         self._trouble: str | None = None
+        self.busy = False  # with work that it insists on
 
     def attempt(self, work: Callable[[Connection], T]) -> T | None:
         """The result, or None if the work failed."""
         try:
             if self._connection is None:
                 self._connection = connect(self._url)
+                if self._session is not None:
+                    end_session(self._connection, self._session)
+                self._session = session_id(self._connection)
             result = work(self._connection)
         except LogMismatch:
             raise
@@ -44,13 +49,12 @@ class Lane:
 
     def insist(self, work: Callable[[Connection], T]) -> T | None:
         """Try until the work succeeds. None only when the worker is stopping."""
-        pause = 0.1
-        while not self._stopping.is_set():
-            if (result := self.attempt(work)) is not None:
-                return result
+        pause, result, self.busy = 0.1, None, True
+        while not self._stopping.is_set() and (result := self.attempt(work)) is None:
             self._stopping.wait(pause)
             pause = min(2 * pause, 5)
-        return None
+        self.busy = False
+        return result
 
     def close(self) -> None:
         if self._connection is not None:

@@ -1,8 +1,11 @@
 """Where PostgreSQL stands in Kafka's log."""
 
-from schemas.errors import LogMismatch
+from collections.abc import Sequence
+
+from schemas.errors import AgristreamError, LogMismatch
+from schemas.topics import EVENT_TOPICS
 from store import offsets
-from store.database import Connection
+from store.database import Connection, transact
 from store.offsets import Position
 from streams.broker import Broker, Extent, Partition
 
@@ -12,41 +15,58 @@ def resume_points(connection: Connection, broker: Broker) -> dict[Partition, int
     before = offsets.positions(connection)
     extents = broker.extents()
     for partition in extents.keys() - before.keys():
-        topic_id, start, _ = extents[partition]
-        offsets.begin(connection, *partition, Position(topic_id, start))
-    positions = offsets.positions(connection)
-    for partition, position in before.items():
-        # One that moved meanwhile may be past the extent that was read, and is judged next time.
-        still = partition in extents and positions.get(partition) == position
-        if still and (problem := _problem(position, extents[partition])):
-            raise LogMismatch(_explain(partition, problem))
-    return {partition: position.next_offset for partition, position in positions.items()}
+        offsets.begin(connection, *partition, Position(extents[partition].topic_id, 0))
+    after = offsets.positions(connection)
+    problems = {
+        partition: problem
+        for partition, extent in extents.items()
+        if partition in after
+        and (problem := _problem(before.get(partition), after[partition], extent))
+    }
+    if problems:
+        (topic, number), problem = next(iter(problems.items()))
+        topics = " ".join(dict.fromkeys(topic for topic, _ in problems))
+        raise LogMismatch(
+            f"{topic}, partition {number}: {problem}. Replay any missing events from an event "
+            f"log, then go on from the start of what Kafka holds with `agristream rewind {topics}`"
+        )
+    return {partition: position.next_offset for partition, position in after.items()}
 
 
-def lag(connection: Connection, broker: Broker) -> int:
-    """Events in Kafka that are not yet applied."""
-    stored, total = offsets.positions(connection), 0
+def _problem(before: Position | None, after: Position, extent: Extent) -> str | None:
+    """The extent was read between the two positions, and other workers move them meanwhile."""
+    if after.topic_id != extent.topic_id:
+        return "the topic was made anew, or this is another Kafka cluster"
+    if after.next_offset < extent.start:
+        return f"Kafka no longer holds offsets {after.next_offset} to {extent.start - 1}"
+    if before and min(before.next_offset, after.next_offset) > extent.end:
+        return f"the log ends at offset {extent.end}, but {after.next_offset} was reached before"
+    return None
+
+
+def unapplied(connection: Connection, broker: Broker) -> dict[Partition, range]:
+    """The offsets that Kafka holds and that are not yet applied, where there are any."""
+    stored, found = offsets.positions(connection), {}
     for partition, extent in broker.extents().items():
         position, applied = stored.get(partition), extent.start
         if position and position.topic_id == extent.topic_id:
             applied = position.next_offset
-        total += max(0, extent.end - applied)
-    return total
+        if applied < extent.end:
+            found[partition] = range(applied, extent.end)
+    return found
 
 
-def _problem(position: Position, extent: Extent) -> str | None:
-    if position.topic_id != extent.topic_id:
-        return "the topic was made anew, or this is another Kafka cluster"
-    if position.next_offset < extent.start:
-        return f"Kafka no longer holds offsets {position.next_offset} to {extent.start - 1}"
-    if position.next_offset > extent.end:
-        return f"the log ends at offset {extent.end}, but {position.next_offset} was reached before"
-    return None
+def rewind(connection: Connection, broker: Broker, topics: Sequence[str]) -> None:
+    """Have these topics read from the start of what Kafka holds."""
+    known = [broker.topic(name) for name in EVENT_TOPICS]
+    if unknown := [topic for topic in topics if topic not in known]:
+        raise AgristreamError(f"{unknown[0]!r} is not one of the event topics: {', '.join(known)}")
+    extents = broker.extents(map(broker.name, topics))
 
+    def work() -> None:
+        for topic in topics:
+            offsets.forget(connection, topic)
+        for partition, (topic_id, start, _) in extents.items():
+            offsets.begin(connection, *partition, Position(topic_id, start))
 
-def _explain(partition: Partition, problem: str) -> str:
-    topic, number = partition
-    return (
-        f"{topic}, partition {number}: {problem}. Replay any missing events from an event log, "
-        f"then go on from the start of what Kafka holds with `agristream rewind {topic}`"
-    )
+    transact(connection, work)

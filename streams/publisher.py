@@ -1,40 +1,40 @@
 """From the outbox to the result topics: at least once, and in order for each key."""
 
-from schemas.errors import ServiceError
 from schemas.fields import MAX_EVENT_BYTES
 from store import outbox
 from store.database import Connection
 from store.outbox import Outgoing
-from streams.broker import Broker, Message, Sender
+from streams.broker import Broker
+from streams.sender import Message, Sender
 
 _BATCH = 2_000
 
 
 class Publisher:
+    """One sends at a time. One that was frozen, or whose request timed out, may still hold older
+    versions, so each sender fences its predecessors in Kafka before it reads the outbox.
+    """
+
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
-        self._sender: Sender | None = None
+        self._sending: tuple[Connection, Sender] | None = None
 
     def publish(self, connection: Connection) -> int:
-        """Send the oldest results, and say how many."""
-        with connection.transaction():
-            if rows := outbox.take(connection, _BATCH):
-                self._send(rows)
-                outbox.delete(connection, rows)
+        """Send the oldest results, and say how many. After a failure, bring a new connection."""
+        if self._sending is None or self._sending[0] is not connection:
+            self.close()
+            if not outbox.become_sender(connection):
+                return 0
+            self._sending = connection, Sender(self._broker, seconds=15, role="outbox")
+        if rows := outbox.take(connection, _BATCH):
+            self._sending[1].send(map(_message, rows))
+            outbox.delete(connection, rows)
         return len(rows)
 
-    def _send(self, rows: list[Outgoing]) -> None:
-        self._sender = self._sender or Sender(self._broker, seconds=15)
-        try:
-            self._sender.send(map(_message, rows))
-        except ServiceError:
-            self.close()  # what it still holds must not arrive after newer versions
-            raise
-
     def close(self) -> None:
-        sender, self._sender = self._sender, None
-        if sender is not None:
-            sender.close()
+        sending, self._sending = self._sending, None
+        if sending is not None:
+            sending[1].close()
 
 
 def _message(row: Outgoing) -> Message:

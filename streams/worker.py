@@ -1,45 +1,55 @@
-"""A worker: the agents, and behind them the backlog and the outbox, each on its own thread."""
+"""A worker: the consumer, and behind it the backlog and the outbox, each on its own thread."""
 
-import asyncio
+import logging
+import secrets
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from typing import Self
 
-from schemas.errors import AgristreamError, LogMismatch, ServiceError
-from schemas.topics import COMPACTED_TOPICS, EVENT_TOPICS
+from schemas.errors import AgristreamError, ServiceError
+from schemas.topics import COMPACTED_TOPICS
 from store.database import Connection
 from store.results import Result
-from streams.agents import add_agent
-from streams.broker import Broker, Partition
-from streams.driver import App
+from streams import WORKER_THREAD, watchdog
+from streams.broker import Broker
+from streams.consumer import Consumer
 from streams.lane import Lane
 from streams.pipeline import Pipeline
-from streams.positions import resume_points
 from streams.publisher import Publisher
+from streams.retention import Pruner
 
 _POLL_SECONDS = 0.5  # for what other processes leave to do
+_OUTBOX_POLL_SECONDS = 0.2
 _YIELD_SECONDS = 2.0  # lists wait at most this long for a flood of clicks to pass
-_STOP_SECONDS = 8.0
+_STOP_SECONDS = 7.0
+_REPLACE_SECONDS = 3.0
+
+log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Runs from entering to leaving. A batch cut off by leaving is rolled back and read again."""
+    """Runs from entering to leaving. A batch that outlasts leaving is cut off, and read again."""
 
-    def __init__(self, broker: Broker, database_url: str, device: str) -> None:
+    def __init__(
+        self, broker: Broker, database_url: str, device: str, retention_days: float | None = None
+    ) -> None:
         self._broker, self._url = broker, database_url
-        self._pipeline, self._publisher = Pipeline(device), Publisher(broker)
+        self._name = f"agristream-{secrets.token_hex(4)}"
+        self._pipeline = Pipeline(device)
         self._stopping = threading.Event()
         self._failure: BaseException | None = None
-        self._app: App | None = None
-        self._lanes: list[Lane] = []
         self._bells: list[threading.Event] = []
-        jobs = [self._consume, partial(self._repeat, "publishing", self._publisher.publish)]
+        self._consumer = self._new_consumer()
+        jobs = [self._consume, self._publish]
         jobs += [partial(self._repeat, r, partial(self._refresh, r)) for r in COMPACTED_TOPICS]
+        if retention_days:
+            jobs.append(partial(self._repeat, "pruning", Pruner(retention_days).step))
         self._threads = [
-            threading.Thread(target=self._guard, args=[job], daemon=True) for job in jobs
+            threading.Thread(target=self._guard, args=[job], name=WORKER_THREAD, daemon=True)
+            for job in jobs
         ]
 
     def __enter__(self) -> Self:
@@ -49,14 +59,11 @@ class Worker:
 
     def __exit__(self, *error: object) -> None:
         self._stopping.set()
+        self._consumer.stop()
         self._ring()
         deadline = time.monotonic() + _STOP_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
-        if not any(thread.is_alive() for thread in self._threads):
-            self._publisher.close()
-            for lane in self._lanes:
-                lane.close()
 
     def watch(self, seconds: float | None = None) -> None:
         """Wait, but raise at once if the worker has failed."""
@@ -69,63 +76,59 @@ class Worker:
         try:
             job()
         except BaseException as error:
-            self._failure = self._failure or error
-        self._stopping.set()
+            self._fail(error)
 
-    def _lane(self, name: str) -> Lane:
-        self._lanes.append(lane := Lane(name, self._url, self._stopping))
-        return lane
+    def _fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self._stopping.set()
 
     def _ring(self) -> None:
         for bell in self._bells:
             bell.set()
 
-    def _repeat(self, name: str, step: Callable[[Connection], int]) -> None:
-        lane, bell = self._lane(name), threading.Event()
-        self._bells.append(bell)
-        while not self._stopping.is_set():
-            bell.clear()
-            if lane.insist(step):
-                self._ring()
-            else:
-                bell.wait(_POLL_SECONDS)
+    def _repeat(
+        self, name: str, step: Callable[[Connection], int], seconds: float = _POLL_SECONDS
+    ) -> None:
+        self._bells.append(bell := threading.Event())
+        with closing(Lane(name, self._url, self._stopping)) as lane:
+            while not self._stopping.is_set():
+                bell.clear()
+                if lane.insist(step):
+                    self._ring()
+                elif not self._stopping.is_set():
+                    bell.wait(seconds)
+
+    def _publish(self) -> None:
+        with closing(Publisher(self._broker)) as publisher:
+            self._repeat("publishing", publisher.publish, _OUTBOX_POLL_SECONDS)
 
     def _refresh(self, result: Result, connection: Connection) -> int:
         if result == "recommendations":
             deadline = time.monotonic() + _YIELD_SECONDS
-            while self._clicks_are_queueing() and time.monotonic() < deadline:
-                self._stopping.wait(0.05)
+            while self._consumer.is_behind("clicks") and time.monotonic() < deadline:
+                if self._stopping.wait(0.05):
+                    return 0
         return self._pipeline.refresh(connection, result)
 
-    def _clicks_are_queueing(self) -> bool:
-        return self._app is not None and self._app.behind.get(self._broker.topic("clicks"), False)
-
-    def _resume_points(self, lane: Lane) -> dict[Partition, int] | None:
-        try:
-            return lane.attempt(partial(resume_points, broker=self._broker))
-        except LogMismatch as error:
-            self._failure = error
-            self._stopping.set()
-            return None
+    def _new_consumer(self) -> Consumer:
+        return Consumer(self._broker, self._name, self._url, self._pipeline, self._ring, self._fail)
 
     def _consume(self) -> None:
-        asyncio.run(self._run_agents())
-
-    async def _run_agents(self) -> None:
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(len(EVENT_TOPICS) + 2))
-        app = self._app = App(self._broker, partial(self._resume_points, self._lane("fetching")))
-        for name in EVENT_TOPICS:
-            add_agent(app, name, self._pipeline, self._lane(name), self._ring)
-        starting = asyncio.ensure_future(app.start())
-        try:
-            while not self._stopping.is_set():
-                if starting.done():
-                    starting.result()
-                if app.crashed:
-                    raise app.crash_reason or ServiceError("Faust stopped")
-                await asyncio.sleep(0.2)
-        except BaseException as error:
-            self._failure = error
-        finally:
-            self._stopping.set()
-            await app.stop()
+        """Keep a consumer running, and replace one that fails or stalls."""
+        dog = watchdog.Watchdog(self._broker)
+        replaced: Consumer | None = None
+        self._consumer.thread.start()
+        with closing(Lane("watching", self._url, self._stopping)) as lane:
+            while not self._stopping.wait(watchdog.LOOK_SECONDS):
+                consumer = self._consumer
+                trouble = consumer.failure or lane.attempt(partial(dog.stall, consumer))
+                if trouble and not self._stopping.is_set():
+                    if replaced and replaced.thread.is_alive():  # it may hold the partitions
+                        raise ServiceError(f"{trouble}, and only a restart of this worker can help")
+                    log.warning("restarting the consumer: %s", str(trouble) or repr(trouble))
+                    consumer.stop()
+                    consumer.thread.join(_REPLACE_SECONDS)
+                    replaced, self._consumer = consumer, self._new_consumer()
+                    self._consumer.thread.start()
+        self._consumer.stop()
+        self._consumer.thread.join()

@@ -1,7 +1,9 @@
 """One real Kafka and PostgreSQL for the whole run; each test has its own database and topics."""
 
+import logging
 import os
 import uuid
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,9 +11,13 @@ from psycopg.conninfo import make_conninfo
 
 from agristream.services import services
 from agristream.settings import Settings
-from store.database import connect, migrate
+from store.database import connect
+from store.schema import migrate
 from streams.broker import Broker
 from tests.harness import Command, Store
+from tests.ledger import Ledger
+from tests.proxy import Proxy
+from tests.secure import add_listeners
 
 settings.register_profile(
     "seeded",
@@ -21,15 +27,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 # The tests must never touch servers that the person running them has configured.
-for name in ("HOME", "DATABASE_URL", "KAFKA", "TOPIC_PREFIX"):
-    os.environ.pop(f"AGRISTREAM_{name}", None)
+for name in Settings.model_fields.keys() - {"cache", "maven_url", "device"}:
+    os.environ.pop(f"AGRISTREAM_{name.upper()}", None)
 
 
 @pytest.fixture(scope="session")
-def servers(tmp_path_factory):
-    with services(Settings(home=tmp_path_factory.mktemp("servers"))) as running:
+def listeners(tmp_path_factory):
+    return add_listeners(tmp_path_factory.mktemp("servers"))
+
+
+@pytest.fixture(scope="session")
+def servers(listeners):
+    with services(Settings(home=listeners.folder.parent)) as running:
         yield running
 
 
@@ -76,3 +88,17 @@ def alone(tmp_path):
     """The installed command, in a new home of its own."""
     with Command(tmp_path) as command:
         yield command
+
+
+@pytest.fixture
+def ledger(broker, url, new_database):
+    with closing(Ledger(broker, url, new_database)) as ledger:
+        yield ledger
+
+
+@pytest.fixture
+def proxy(url, command):
+    """`command` reaches PostgreSQL through it."""
+    with closing(Proxy(url)) as proxy:
+        command.env["AGRISTREAM_DATABASE_URL"] = proxy.url
+        yield proxy

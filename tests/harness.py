@@ -6,16 +6,20 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
+from kafka import KafkaProducer
 
+from agristream.local.kafka import Kafka
+from agristream.local.postgres import Postgres
 from schemas.decoding import Decoder
 from schemas.events import KINDS
 from schemas.results import Origin
 from schemas.topics import COMPACTED_TOPICS
 from store import exports
+from streams.broker import Broker
 from streams.pipeline import Pipeline
 
 EPOCH = 1_750_000_000
@@ -43,6 +47,13 @@ def entries(events):
 
 def decoded(events, kind):
     return [entry.event for entry in entries(events) if isinstance(entry.event, kind)]
+
+
+def produce(broker, name, values, **options):
+    with closing(KafkaProducer(**broker.options, **options)) as producer:
+        for value in values:
+            encoded = json.dumps(value).encode() if isinstance(value, dict) else value
+            producer.send(broker.topic(name), encoded, key=None if encoded else b"k", partition=0)
 
 
 def eventually(check, seconds=60):
@@ -108,7 +119,9 @@ class Command:
         return {"args": [program, *arguments], "env": self.env, "cwd": self.folder}
 
     def __call__(self, *arguments, status=0):
-        done = subprocess.run(**self._options(arguments), capture_output=True, text=True)
+        done = subprocess.run(
+            **self._options(arguments), capture_output=True, text=True, timeout=120
+        )
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         return done
@@ -142,6 +155,12 @@ class Command:
         path = self.folder / name
         path.write_text("".join(json.dumps(event) + "\n" for event in events))
         return path
+
+    def broker(self):
+        return Broker(Kafka(self.home).address, "agristream.")
+
+    def url(self):
+        return Postgres(self.home).url
 
     def processes(self):
         """The servers of this home, and their watchers."""

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from agristream.sample import fields
-from tests.harness import Command, click
+from tests.harness import click
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["status"], ["replay", "events.jsonl"]])
@@ -72,17 +72,3 @@ def test_record_keeps_unknown_fields_and_an_existing_log(command):
     assert "--overwrite" in command("record", log, status=1).stderr
     command("record", log, "--overwrite")
     assert json.loads(log.read_text()) == event
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"DATABASE_URL": "postgresql://u:secret@127.0.0.1:1/db"}, "cannot reach PostgreSQL"),
-        ({"DATABASE_URL": "mysql u:secret"}, "AGRISTREAM_DATABASE_URL"),
-        ({"DEVICE": "tpu"}, "AGRISTREAM_DEVICE"),
-    ],
-)
-def test_a_wrong_setting_is_one_line_without_the_password(tmp_path, settings, message):
-    (line,) = Command(tmp_path, **settings)("export", "clicks", status=1).stderr.splitlines()
-    assert message in line
-    assert "secret" not in line

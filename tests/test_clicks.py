@@ -90,10 +90,12 @@ def test_an_erased_user_is_named_nowhere_even_after_the_old_log_is_replayed(stor
     ]
     store.replay([*history, click("erased", "", 1)])
     assert len(store.export("recommendations")) == 2
+    store.replay([click("erased", "z", 2), click("other", "z", 2)])
     store.replay([forget("erased", 5)])
+    assert store.rows("SELECT ids FROM backlog") == [(["other"],)]
     store.replay(history)
     assert list(store.by_id("recommendations")) == list(store.sequences()) == ["other"]
-    for table in ("clicks", "users", "erasures", "questions", "matches", "dead_letters"):
+    for table in ("clicks", "users", "erasures", "questions", "matches", "dead_letters", "backlog"):
         assert "erased" not in str(store.rows(f"SELECT t::text FROM {table} t")), table
     unsent = store.rows("SELECT topic, body FROM outbox WHERE key = 'erased' OR topic LIKE 'dead%'")
     assert unsent == [("recommendations", None)]

@@ -1,15 +1,18 @@
 import json
+import math
 from datetime import UTC, date, datetime
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from schemas.decoding import Decoder, as_line
 from schemas.events import KINDS, Click, Event, Forget
-from schemas.fields import MAX_EVENT_BYTES
+from schemas.fields import MAX_DEPTH, MAX_EVENT_BYTES
 from schemas.results import DeadLetter, Origin
+from schemas.salvage import owner
+from streams.mending import Mended, as_entry, editable
 from tests.harness import click, entries, item, question
 
 decode = Decoder(list(KINDS.values()), None)
@@ -51,6 +54,13 @@ def test_every_spelling_of_a_time_is_the_same_click(written):
         ({"type": "reading", "dbh_cm": -1}, "dbh_cm"),
         ({"type": "reading", "ph": 6, "attributes": {"zinc": 1e300}}, "zinc"),
         ({"type": "reading", "plot_id": "p"}, "needs one of"),
+        ({"type": "reading", "ph": math.nan}, "`ph` is NaN"),
+        ({"type": "reading", "attributes": {"zinc": -math.inf}}, "`attributes.zinc` is -Infinity"),
+        (question("q", "\ud800"), "`text` holds a lone surrogate"),
+        (item("i", categories=["a", "\udc00"]), "`categories` holds a lone surrogate"),
+        (item("i", categories=["a\0"]), "`categories` contains a NUL"),
+        ({"type": "reading", "attributes": {"\0": 1}}, "`attributes` contains a NUL"),
+        (click("u", ["i"], 0), "item_id"),
         ({"type": "purchase"}, "purchase"),
         ({"user_id": "u"}, "`type` is missing"),
     ],
@@ -58,7 +68,7 @@ def test_every_spelling_of_a_time_is_the_same_click(written):
 def test_a_bad_event_is_a_dead_letter_that_names_the_cause(event, named):
     letter = one(event)
     assert named in letter.reason
-    assert json.loads(letter.payload_base64) == event
+    assert letter.payload_base64 == json.dumps(event).encode()
 
 
 def test_nulls_unknown_fields_and_far_dates_are_good_input():
@@ -103,3 +113,34 @@ def test_whatever_is_accepted_reads_back_the_same_from_a_log_and_from_storage(ba
     assert decode(as_line(entry), Origin()).event == entry.event
     if isinstance(entry.event, Event):
         assert decode(msgspec.json.encode(entry.event), Origin()).event == entry.event
+
+
+@given(st.integers(MAX_DEPTH - 2, MAX_DEPTH + 2), st.text('[]{}"\\', max_size=200), st.booleans())
+def test_nesting_counts_brackets_outside_strings_only(depth, text, arrays):
+    extra = text
+    for _ in range(depth - 1):
+        extra = [text, extra] if arrays else {text: extra}
+    event = one(click("u", "i", 0, extra=extra))
+    assert isinstance(event, Click) if depth <= MAX_DEPTH else "nested more" in event.reason
+
+
+@st.composite
+def damaged(draw):
+    """A valid event with some of its bytes replaced."""
+    payload = json.dumps(draw(st.sampled_from(valid))).encode()
+    start = draw(st.integers(0, len(payload)))
+    tokens = st.sampled_from([b"NaN", b"\\ud800", b"\\u0000", b"1e999", b"9" * 5_000, b"null"])
+    patch = draw(st.binary(max_size=4) | tokens)
+    return payload[:start] + patch + payload[start + draw(st.integers(0, 12)) :]
+
+
+@settings(max_examples=500)
+@given(st.binary() | damaged())
+def test_any_bytes_are_an_event_or_a_letter_that_can_be_sent_and_listed(payload):
+    entry = decode(payload, Origin("topic", 0, 5))
+    assert decode(as_line(entry), Origin()).event == entry.event
+    if isinstance(letter := entry.event, DeadLetter):
+        assert letter.payload_base64 == payload
+        assert owner(payload)[0] is None or b"user_id" in payload
+        unchanged = msgspec.json.decode(editable("id", letter), type=Mended)
+        assert isinstance(as_entry("id", letter, unchanged, None).event, DeadLetter)

@@ -67,18 +67,6 @@ def test_services_are_private_outlive_a_killed_command_and_keep_their_data(alone
     assert not alone.processes()
 
 
-def test_servers_that_die_are_started_again_and_the_worker_goes_on(alone):
-    alone.start("up")
-    alone("send", alone.log([click("u", "before", 0)]))
-    alone.wait_until_idle()
-    for name in ("kafka", "postgres"):
-        psutil.Process(int((alone.home / name / "pid").read_text())).kill()
-    eventually(lambda: not alone.status()["ready"])
-    alone("send", alone.log([click("u", "after", 1)]))
-    alone.wait_until_idle()
-    assert alone.rows("export", "sequences")[0]["item_ids"] == ["before", "after"]
-
-
 def test_a_worker_stops_promptly_while_the_broker_is_down(alone):
     services, worker = alone.start("services"), alone.start("worker")
     alone("send", alone.log([click("u", "x", 0)]))

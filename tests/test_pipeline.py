@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 
 from schemas.errors import ServiceError
 from store import offsets, records
-from store.database import connect, migrate, schema_revision
+from store.database import connect
+from store.schema import REVISIONS, migrate, schema_revision
 from streams.pipeline import Fetch
 from tests.harness import EPOCH, Store, click, entries, item
+from tests.ledger import Platform
 
 
 def titles(store):
@@ -57,6 +59,19 @@ def test_neither_batches_nor_loading_twice_change_what_is_stored(store, events, 
     for _ in range(2):
         store.replay(events, size)
         assert state() == whole
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 1_000), st.integers(2, 60))
+def test_batch_size_changes_nothing_in_a_stream_of_every_kind(store, seed, size):
+    def state(size):
+        store.clear()
+        store.replay(events, size)
+        names = ("clicks", "sequences", "recommendations", "matches", "scores", "dead-letters")
+        return [sorted(map(str, store.export(name))) for name in names]
+
+    events = Platform(seed, users=5).events(200)
+    assert state(size) == state(None)
 
 
 def test_measurements_and_outcomes_keep_their_own_times_in_any_order_of_arrival(store):
@@ -139,7 +154,7 @@ def test_migrating_leaves_someone_elses_tables_alone(new_database):
     migrate(url)
     migrate(url)
     with connect(url) as connection:
-        assert schema_revision(connection) == "0001"
+        assert schema_revision(connection) == REVISIONS[-1]
         assert Store(connection).replay([click("u", "x", 0)]) == []
 
 

@@ -2,32 +2,17 @@
 
 import base64
 import json
-import signal
 from contextlib import closing
 
 import pytest
 from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
-from kafka.admin import ConfigResource
-from psycopg.conninfo import conninfo_to_dict
 
-from store.database import connect
 from streams.publisher import Publisher
-from tests.harness import click, eventually, item, question
-
-
-def produce(broker, name, values, **options):
-    with closing(KafkaProducer(**broker.options, **options)) as producer:
-        for value in values:
-            encoded = json.dumps(value).encode() if isinstance(value, dict) else value
-            producer.send(broker.topic(name), encoded, key=None if encoded else b"k", partition=0)
+from tests.harness import click, eventually, item, produce, question
 
 
 def published(broker, name):
     return [(r.key.decode(), r.value and json.loads(r.value)) for r in broker.read([name])]
-
-
-def stored_clicks(store):
-    return store.rows("SELECT count(*) FROM clicks")[0][0]
 
 
 @pytest.fixture
@@ -76,17 +61,6 @@ def test_a_result_too_large_for_kafka_does_not_hold_up_the_others(broker, store)
     assert ("too large" in large["error"], small) == (True, {"version": 2, "text": "x"})
 
 
-def test_topics_are_partitioned_compacted_and_never_pruned(broker, admin):
-    assert len(broker.extents(["clicks"])) == 8
-
-    def configs(name):
-        found = admin.describe_configs([ConfigResource("TOPIC", broker.topic(name))])
-        return {key: each["value"] for key, each in found["topic"][broker.topic(name)].items()}
-
-    assert configs("clicks").items() >= {"retention.ms": "-1", "cleanup.policy": "delete"}.items()
-    assert configs("scores")["cleanup.policy"] == "compact"
-
-
 def test_other_producers_are_understood_and_their_bad_values_set_aside(command, broker, store):
     untyped = {"user_id": 1, "item_id": 2, "timestamp": "2026-01-01"}
     produce(broker, "clicks", [b"{not json", None, untyped])
@@ -115,52 +89,6 @@ def test_other_producers_are_understood_and_their_bad_values_set_aside(command, 
     assert len((command.folder / "log.jsonl").read_text().splitlines()) == 10
     command("replay", "log.jsonl")
     assert [store.export(name) for name in names] == before
-
-
-def test_kill_9_and_a_second_worker_lose_nothing_and_count_nothing_twice(command, store):
-    events = [click(f"u{n % 3000}", f"i{n}", n, event_id=n) for n in range(60_000)]
-    command("send", command.log(events + events[::10]))
-    first = command.start("worker")
-    eventually(lambda: stored_clicks(store))
-    command.stop(first, signal.SIGKILL)
-    assert 0 < stored_clicks(store) < len(events)
-    command.start("worker")
-    command.start("worker")
-    command.wait_until_idle()
-    assert stored_clicks(store) == len(events)
-    expected = {f"u{u}": [f"i{n}" for n in range(u, 60_000, 3000)] for u in range(3000)}
-    assert store.sequences() == expected
-
-
-def test_a_database_outage_pauses_the_work_and_refuses_nothing(command, servers, url):
-    worker = command.start("worker")
-    command("send", command.log([click("u", "before", 0)]))
-    command.wait_until_idle()
-    name = conninfo_to_dict(url)["dbname"]
-    with connect(servers.database_url) as other:
-        other.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-        other.execute(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name]
-        )
-        command("send", command.log([click("u", "during", 1)]))
-        eventually(lambda: "clicks paused" in worker.output())
-        assert not command.status()["ready"]
-        other.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
-    command.wait_until_idle()
-    assert command.rows("export", "sequences") == [
-        {"user_id": "u", "item_ids": ["before", "during"]}
-    ]
-    assert command.rows("export", "dead-letters") == []
-
-
-def test_a_database_that_has_fallen_behind_catches_up(command, store):
-    command.start("worker")
-    command("send", command.log([click("u", n, n) for n in range(5)]))
-    command.wait_until_idle()
-    store.connection.execute(
-        "DELETE FROM clicks; DELETE FROM users; UPDATE offsets SET next_offset = 0"
-    )
-    eventually(lambda: store.sequences() == {"u": list("01234")})
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import typer
 from agristream.services import database
 from agristream.settings import read_settings
 from agristream.terminal import progress, say, write_lines
+from schemas.errors import ModelError
 from schemas.events import Reading, TextPair
 from schemas.files import batches, read_events
 from schemas.results import DeadLetter
@@ -23,13 +24,17 @@ from streams.scores import Scorer
 
 def export(name: str) -> None:
     settings = read_settings()
+    failing = 0
     with database(settings) as connection:
         for result in COMPACTED_TOPICS:
             if result == name:
                 with progress(f"Computing {name}", backlog.size(connection, result)) as bar:
                     Pipeline(settings.device).settle(connection, result, bar.advance)
+                failing = backlog.failing(connection, result)
         with closing(exports.lines(connection, name)) as lines:
             write_lines(line.encode() for line in lines)
+    if failing:
+        raise ModelError(f"{failing:,} {name} could not be computed, and are old or missing here")
 
 
 def score(path: Path, kind: str, encoding: str | None) -> None:

@@ -22,7 +22,8 @@ from schemas.results import Match, Origin, Recommendation, Score
 from store import records, registry
 from store.database import Connection, connect
 from streams import eventlog
-from streams.broker import Broker, Sender
+from streams.broker import Broker
+from streams.sender import Sender
 from streams.worker import Worker
 
 R = TypeVar("R")

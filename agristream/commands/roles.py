@@ -1,17 +1,21 @@
 """The commands that run until they are stopped."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from math import inf
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from agristream.services import Services, broker, database_url, services
 from agristream.settings import Settings, read_settings
 from agristream.terminal import say
+from schemas.errors import Unreachable
 
 if TYPE_CHECKING:
     from streams.broker import Broker
     from streams.worker import Worker
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -22,7 +26,10 @@ def worker(settings: Settings, kafka: "Broker", url: str) -> Iterator["Worker"]:
         from models.training import choose_device
 
         choose_device(settings.device)  # fail now, and not when the first model arrives
-    with Worker(kafka, url, settings.device) as running:
+    if settings.kafka_retention_days:
+        kafka.retain(settings.kafka_retention_days)
+    days = None if settings.retention_days == inf else settings.retention_days
+    with Worker(kafka, url, settings.device, days) as running:
         say("The worker has started")
         yield running
 
@@ -40,12 +47,22 @@ def run_services() -> None:
 
 def run_worker() -> None:
     settings = read_settings()
-    with (
-        suppress(KeyboardInterrupt),
-        database_url(settings) as url,
-        worker(settings, broker(settings), url) as working,
-    ):
-        working.watch()
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        url = _patiently(lambda: stack.enter_context(database_url(settings)))
+        kafka = _patiently(lambda: broker(settings))
+        stack.enter_context(worker(settings, kafka, url)).watch()
+
+
+def _patiently(reach: Callable[[], T]) -> T:
+    """A worker that starts during an outage waits, as it would have had it been running."""
+    said = None
+    while True:
+        try:
+            return reach()
+        except Unreachable as error:
+            if said != (said := str(error)):
+                say(f"Waiting: {error}")
+            time.sleep(1)
 
 
 def up() -> None:

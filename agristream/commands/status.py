@@ -7,7 +7,8 @@ from agristream.settings import Settings, read_settings
 from agristream.terminal import plain, write_lines
 from schemas.errors import ServiceError
 from store import backlog, outbox, registry
-from store.database import DatabaseError, connect, schema_revision
+from store.database import DatabaseError, connect, limit_waiting
+from store.schema import schema_revision
 
 
 class Status(msgspec.Struct):
@@ -23,13 +24,14 @@ def look(settings: Settings) -> Status:
     status = Status()
     try:
         with connect(running_database_url(settings)) as connection:
+            limit_waiting(connection, 2)  # as during a restore
             try:
                 broker = running_broker(settings)
                 if missing := broker.missing_topics():
                     raise ServiceError(f"the topic {broker.topic(missing[0])} has not been made")
                 from streams import positions
 
-                status.lag = positions.lag(connection, broker)
+                status.lag = sum(map(len, positions.unapplied(connection, broker).values()))
             finally:
                 # After the lag and in this order, so that work cannot slip between the counts.
                 if schema_revision(connection):

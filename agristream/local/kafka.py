@@ -84,5 +84,7 @@ class Kafka(Server):
             if done.returncode:
                 raise ServiceError(f"cannot prepare Kafka's folder: {done.stdout}{done.stderr}")
             (self.folder / "data.new").rename(self.folder / "data")
-        properties.write_text(_PROPERTIES.format(data="data", **ports))
+        extra = self.folder / "extra.properties"  # the operator's; of two lines the later counts
+        own = _PROPERTIES.format(data="data", **ports).encode()
+        properties.write_bytes(own + (extra.read_bytes() if extra.exists() else b""))
         self.launch([*java, "kafka.Kafka", properties.name], **options)

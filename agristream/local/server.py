@@ -60,7 +60,8 @@ class Server:
         deadline = time.monotonic() + _START_SECONDS
         while not ready():
             if not self.running or time.monotonic() > deadline:
-                last = "\n".join(self.log.read_text(errors="replace").splitlines()[-5:])
+                lines = self.log.read_text(errors="replace").splitlines()
+                last = "\n".join([line for line in lines if not line.startswith("\t")][-5:])
                 raise ServiceError(f"{self.folder.name} did not start. {self.log} ends:\n{last}")
             time.sleep(0.03)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from schemas.events import Click, Event, Forget
-from store import backlog, clicks, records, results
+from store import backlog, clicks, dead_letters, records, results
 from store.clicks import User, Visit
 from store.database import Connection
 from streams import sequences
@@ -24,13 +24,21 @@ def handle_clicks(connection: Connection, events: Sequence[Event]) -> None:
             sequences.append(users[user_id], visits)
         else:
             outdated.add(user_id)
-    users |= _rebuild(connection, outdated)
+    _save(connection, users | _rebuild(connection, outdated), fresh.keys() | outdated)
 
-    changed = [users[user_id] for user_id in fresh.keys() | outdated if users[user_id].item_ids]
+
+def prune_clicks(connection: Connection, user_ids: Sequence[str], horizon: datetime) -> None:
+    clicks.lock_users(connection, user_ids)
+    clicks.delete_before(connection, user_ids, horizon)
+    _save(connection, _rebuild(connection, {*user_ids}), {*user_ids})
+
+
+def _save(connection: Connection, users: dict[str, User], changed_ids: set[str]) -> None:
+    changed = [users[user_id] for user_id in changed_ids if users[user_id].item_ids]
     clicks.save_users(connection, changed)
     if empty := [user.user_id for user in users.values() if not user.item_ids]:
         clicks.delete_users(connection, empty)
-        results.delete(connection, "recommendations", empty)
+        results.delete(connection, "recommendations", changed_ids.intersection(empty))
     backlog.add(connection, "recommendations", [user.user_id for user in changed])
 
 
@@ -39,7 +47,8 @@ def _erase(connection: Connection, forgets: list[Forget]) -> set[str]:
     if until:
         clicks.erase(connection, until)
         results.delete(connection, "recommendations", until)
-        results.delete_erased_dead_letters(connection, until)
+        backlog.remove(connection, "recommendations", list(until))
+        dead_letters.delete_erased(connection, until)
         records.unlink_erased_askers(connection, until)
     return set(until)
 
