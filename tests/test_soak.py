@@ -20,6 +20,7 @@ def test_a_hundred_random_kills(command, broker, url, new_database):
     with closing(Ledger(broker, url, new_database, users=5_000)) as ledger:
         workers = [command.start("worker") for _ in range(3)]
         with ledger.sending(60, most=10_000):
+            ledger.wait_for_progress()
             for _ in range(50):
                 # A dead worker holds up the group for a while, and a kill then would hit nothing.
                 eventually(lambda: len(set(broker.owners().values())) == 3)
