@@ -127,7 +127,7 @@ def resend(
     kind: Annotated[Kind | None, typer.Option(help="Of untyped events from a file.")] = None,
     replay: Annotated[bool, typer.Option("--replay", help="Apply them with no broker.")] = False,
 ) -> None:
-    """Send dead letters to Kafka as events, and close them. Exits 1 if one is still refused."""
+    """Send dead letters to Kafka as events, and close them. Exits 1 if one is still not an event."""
     from agristream.commands import dead_letters
 
     dead_letters.resend(ids or [], everything, file, kind, replay)
@@ -167,7 +167,7 @@ def restore(
 
 @app.command()
 def rewind(topics: Annotated[list[str], typer.Argument(help="Such as agristream.clicks.")]) -> None:
-    """Have the workers read topics again, from the start of what Kafka holds."""
+    """Where a topic no longer continues what was applied, go on from what Kafka holds."""
     from agristream.commands import upkeep
 
     upkeep.rewind(topics)

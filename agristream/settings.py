@@ -1,5 +1,6 @@
 """Settings, from environment variables that start with AGRISTREAM_."""
 
+import re
 from math import inf
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -18,26 +19,27 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from schemas.errors import AgristreamError
 
 
-def _days(value: float) -> float:
-    if not (1 <= value <= 36_500 or value == inf):
+def _days(given: str | float) -> float:
+    if str(given).lower() in ("forever", "inf"):
+        return inf
+    if not re.fullmatch(r"\d+(\.\d*)?", str(given)) or not 1 <= float(given) <= 36_500:
         raise ValueError("give a number of days from 1 to 36500, or `forever`")
-    return value
+    return float(given)
 
 
 def _servers(value: str) -> str:
-    servers = [server.strip() for server in value.split(",")]
-    if "@" in value or not all(len(server.split()) == 1 for server in servers):
-        raise ValueError(
-            "write host:port,host:port; a login goes in AGRISTREAM_KAFKA_USERNAME and _PASSWORD"
-        )
+    for server in value.split(","):
+        found = re.fullmatch(r"(kafka://)?([\w.-]+|\[[\w:.%]+\])(:(\d{1,5}))?", server.strip())
+        if not found or int(found[4] or 0) > 65_535:
+            raise ValueError(
+                "write host:port,host:port; a login goes in AGRISTREAM_KAFKA_USERNAME and _PASSWORD"
+            )
     return value
 
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Secret = Annotated[str | None, Field(repr=False)]
-Days = Annotated[
-    float, BeforeValidator(lambda days: inf if days == "forever" else days), AfterValidator(_days)
-]
+Days = Annotated[float, BeforeValidator(_days)]
 Capitals = BeforeValidator(lambda text: text and text.upper())
 Protocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]

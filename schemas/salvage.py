@@ -55,15 +55,17 @@ def flaw(payload: bytes) -> str | None:
     return None if too_deep(payload) else next(_flaws(_loosely(payload), ""), None)
 
 
-def owner(payload: bytes) -> tuple[str | None, datetime | None]:
-    """The user and the time that a refused event names, as far as those can be read."""
-    fields = _loosely(payload)
-    if fields is None and (found := _USER_ID.search(payload)):  # as when it is cut short
-        fields = _loosely(b"{%b}" % found[0])
-    user_id = timestamp = None
-    with suppress(msgspec.MsgspecError, UnicodeError, KeyError):
-        given = {"user_id": (fields or {})["user_id"], "timestamp": 0}
-        user_id = msgspec.json.decode(msgspec.json.encode(given), type=Forget).user_id
-        given["timestamp"] = (fields or {})["timestamp"]
-        timestamp = msgspec.json.decode(msgspec.json.encode(given), type=Forget).timestamp
-    return user_id, timestamp
+def owners(payload: bytes) -> tuple[set[str], datetime | None]:
+    """The users that a refused event names at any depth and, if that is one, the event's time."""
+    fields = _loosely(payload) or {}
+    named = (_loosely(b"{%b}" % found[0]) or {} for found in _USER_ID.finditer(payload))
+    users = {found.user_id for each in (fields, *named) if (found := _read(each.get("user_id"), 0))}
+    timed = _read(fields.get("user_id"), fields.get("timestamp")) if len(users) == 1 else None
+    return users, timed.timestamp if timed else None
+
+
+def _read(user_id: object, timestamp: object) -> Forget | None:
+    with suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
+        given = msgspec.json.encode({"user_id": user_id, "timestamp": timestamp})
+        return msgspec.json.decode(given, type=Forget)
+    return None

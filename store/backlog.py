@@ -31,14 +31,17 @@ def put_off(connection: Connection, result: Result, ids: Sequence[str]) -> None:
 
 
 def remove(connection: Connection, result: Result, ids: Sequence[str]) -> None:
-    """Rows that are locked are passed over: whoever has taken one is deleting it."""
+    """Rows that are locked are passed over: whoever has taken one is deleting it.
+
+    IS TRUE makes PostgreSQL hash the ids, where it would otherwise compare every pair.
+    """
     connection.execute(
         f"""WITH unwanted AS (SELECT unnest({IDS}) AS id)
             UPDATE backlog SET ids = ARRAY(
                 SELECT id FROM unnest(ids) AS id WHERE id NOT IN (TABLE unwanted))
             WHERE (result, position) IN (
                 SELECT result, position FROM backlog WHERE result = %s
-                AND EXISTS (SELECT FROM unnest(ids) AS id WHERE id IN (TABLE unwanted))
+                AND EXISTS (SELECT FROM unnest(ids) AS id WHERE (id IN (TABLE unwanted)) IS TRUE)
                 FOR UPDATE SKIP LOCKED)""",
         [as_json(ids), result],
     )

@@ -12,13 +12,14 @@ import msgspec
 from psycopg.sql import SQL, Composable, Identifier
 
 from schemas.errors import FileError, ServiceError
-from store.database import Connection, column, value
+from store.database import Busy, Connection, column, limit_waiting, value
 from store.schema import REVISIONS, migrating, schema_revision
 
 Progress = Callable[[int], None]  # is told of bytes
 
 _MANIFEST = "manifest.json"
 _CHUNK = 2**20
+_LOCK_SECONDS = 10
 
 
 class Manifest(msgspec.Struct):
@@ -56,8 +57,15 @@ def restoring(
     """Replace the store in a transaction that ends with this block. Erasures are kept."""
     manifest = _manifest(archive)
     with migrating(connection) as move_to:
-        connection.execute("LOCK alembic_version")  # waits for open batches, and holds back others
         tables = _tables(connection)
+        limit_waiting(connection, _LOCK_SECONDS)
+        try:  # the first waits for open batches, and holds back others
+            connection.execute(SQL("LOCK alembic_version, {}").format(_names(tables)))
+        except Busy:
+            raise ServiceError(
+                "the database is still being read, as by an export, a training or a backup: "
+                "restore when that has ended"
+            ) from None
         if not overwrite and any(_is_filled(connection, t) for t in tables.keys() - {"offsets"}):
             raise ServiceError(
                 "the database is not empty: add --overwrite to replace what it holds"

@@ -32,6 +32,7 @@ PART_BYTES = 8 * 2**20
 PROCESS = f"agristream {os.getpid()}-{secrets.token_hex(6)}"  # names all of its connections
 
 DatabaseError = psycopg.Error
+Busy = errors.LockNotAvailable  # after `limit_waiting`
 # The rows' fault, not the server's.
 REFUSED_DATA = (psycopg.DataError, errors.CheckViolation, errors.ProgramLimitExceeded)
 _LOST_A_RACE = (errors.DeadlockDetected, errors.SerializationFailure, errors.UniqueViolation)

@@ -7,41 +7,79 @@ import msgspec
 
 from schemas.decoding import letter_id
 from schemas.results import DeadLetter
-from schemas.salvage import owner
+from schemas.salvage import owners
+from store import outbox
 from store.database import IDS, Connection, as_json, column, json_parts, lock
 
-_ERASED = """EXISTS (SELECT FROM erasures WHERE user_hash = letter.user_hash
-                     AND coalesce(letter.timestamp <= until, true))"""
+_WITHHELD = "withheld: it names an erased user, and may be from before the erasure or after it"
 _decode = msgspec.json.Decoder(DeadLetter).decode
 
 
 def add(connection: Connection, letters: Sequence[DeadLetter]) -> None:
-    """Each once, and none that an erasure covers."""
-    owners = [owner(letter.payload_base64) for letter in letters]
-    if any(user_id for user_id, _ in owners):
-        lock(connection, "erasures")
-    rows = (
-        {"id": letter_id(letter), "user_id": user_id, "timestamp": timestamp, "body": letter}
-        for letter, (user_id, timestamp) in zip(letters, owners, strict=True)
-    )
-    query = f"""WITH added AS (
-                    INSERT INTO dead_letters (id, user_hash, timestamp, body)
-                    SELECT * FROM (
-                        SELECT id, user_hash(user_id), timestamp, body
-                        FROM json_to_recordset(%s::json)
-                            AS new (id text, user_id text, timestamp timestamptz, body json)
-                    ) AS letter WHERE NOT {_ERASED}
-                    ON CONFLICT DO NOTHING RETURNING id, body)
-                INSERT INTO outbox (topic, key, body) SELECT 'dead-letters', id, body FROM added"""
+    """Each once, and nothing that an erasure covers."""
+    rows = [
+        dict(zip(("users", "timestamp"), owners(each.payload_base64), strict=True))
+        | {"id": letter_id(each), "body": each}
+        for each in letters
+    ]
+    query = """WITH added AS (
+                   INSERT INTO dead_letters (id, user_hashes, timestamp, body)
+                   SELECT id, ARRAY(SELECT user_hash(unnest(users))), timestamp, body
+                   FROM json_to_recordset(%s::json)
+                       AS new (id text, users text[], timestamp timestamptz, body json)
+                   ON CONFLICT DO NOTHING RETURNING id, body)
+               INSERT INTO outbox (topic, key, body) SELECT 'dead-letters', id, body FROM added"""
     for part in json_parts(rows):
         connection.execute(query, [part])
+    if named := [row["id"] for row in rows if row["users"]]:
+        _apply_erasures(connection, f"id = ANY({IDS})", [as_json(named)])
 
 
-def open_ids(connection: Connection, starting: str = "") -> list[str]:
+def erase(connection: Connection, user_ids: Collection[str] | None = None) -> None:
+    """What the erasures of these users, or of all, cover."""
+    if user_ids is None:
+        _apply_erasures(connection, "true", [])
+    else:
+        named = f"""id = ANY(ARRAY(SELECT id FROM unnest({IDS}) AS erased, LATERAL (
+                        SELECT id FROM dead_letters
+                        WHERE user_hashes @> ARRAY[user_hash(erased)] OFFSET 0) AS naming))"""
+        _apply_erasures(connection, named, [as_json(list(user_ids))])
+
+
+def _apply_erasures(connection: Connection, which: str, parameters: list[str]) -> None:
+    """A letter whose time is unknown leaves its origin behind, so that nothing vanishes unseen."""
+    lock(connection, "erasures")
+    covered = connection.execute(
+        f"""SELECT id, timestamp IS NULL FROM dead_letters WHERE {which} AND EXISTS (
+                SELECT FROM erasures WHERE user_hash = ANY(user_hashes)
+                AND coalesce(timestamp <= until, true) OFFSET 0)""",
+        parameters,
+    ).fetchall()
+    if not covered:
+        return
+    outbox.withdraw(connection, "dead-letters", [key for key, _ in covered])
+    timed = [key for key, untimed in covered if not untimed]
+    connection.execute(f"DELETE FROM dead_letters WHERE id = ANY({IDS})", [as_json(timed)])
+    connection.execute(
+        f"""WITH blanked AS (
+                UPDATE dead_letters SET user_hashes = NULL, body = json_build_object(
+                    'type', 'dead-letter', 'reason', %s::text, 'payload_base64', '',
+                    'origin', body -> 'origin')
+                WHERE id = ANY({IDS}) RETURNING id, body)
+            INSERT INTO outbox (topic, key, body) SELECT 'dead-letters', id, body FROM blanked""",
+        [_WITHHELD, as_json([key for key, untimed in covered if untimed])],
+    )
+
+
+def open_ids(connection: Connection) -> list[str]:
     """Oldest first."""
-    query = """SELECT id FROM dead_letters
-               WHERE body IS NOT NULL AND starts_with(id, %s) ORDER BY arrival"""
-    return column(connection, query, [starting])
+    return column(connection, "SELECT id FROM dead_letters WHERE body IS NOT NULL ORDER BY arrival")
+
+
+def ids_like(connection: Connection, start: str) -> list[str]:
+    """Up to two, open or closed."""
+    query = "SELECT id FROM dead_letters WHERE id BETWEEN %s AND %s LIMIT 2"
+    return column(connection, query, [start, start + "g"])  # ids are hexadecimal
 
 
 def read(connection: Connection, ids: Sequence[str]) -> Generator[tuple[str, DeadLetter]]:
@@ -56,24 +94,19 @@ def read(connection: Connection, ids: Sequence[str]) -> Generator[tuple[str, Dea
 def close(connection: Connection, ids: Collection[str]) -> None:
     """The id alone stays, so that reading the same event again does not open its letter anew."""
     connection.execute(
-        f"""UPDATE dead_letters SET body = NULL, user_hash = NULL, timestamp = NULL
+        f"""UPDATE dead_letters SET body = NULL, user_hashes = NULL, timestamp = NULL
             WHERE id = ANY({IDS})""",
         [as_json(list(ids))],
     )
+    outbox.withdraw(connection, "dead-letters", ids)  # no erasure could find them any more
 
 
-def delete_erased(connection: Connection, user_ids: Collection[str] | None = None) -> None:
-    """Of these users, or of all."""
-    lock(connection, "erasures")
-    whose = "true" if user_ids is None else f"user_hash IN (SELECT user_hash(unnest({IDS})))"
-    connection.execute(
-        f"""WITH gone AS (
-                DELETE FROM dead_letters AS letter WHERE {whose} AND {_ERASED} RETURNING id)
-            DELETE FROM outbox USING gone WHERE topic = 'dead-letters' AND key = id""",
-        None if user_ids is None else [as_json(list(user_ids))],
-    )
+def reopen(connection: Connection, letters: Sequence[DeadLetter]) -> None:
+    query = f"DELETE FROM dead_letters WHERE id = ANY({IDS}) AND body IS NULL"
+    connection.execute(query, [as_json([letter_id(each) for each in letters])])
+    add(connection, letters)
 
 
-def delete_before(connection: Connection, moment: datetime) -> int:
-    query = "DELETE FROM dead_letters WHERE stored_at < %s AND body IS NOT NULL"
-    return connection.execute(query, [moment]).rowcount
+def ids_before(connection: Connection, moment: datetime) -> list[str]:
+    query = "SELECT id FROM dead_letters WHERE stored_at < %s AND body IS NOT NULL"
+    return column(connection, query, [moment])

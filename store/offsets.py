@@ -43,5 +43,8 @@ def advance(connection: Connection, topic: str, partition: int, next_offset: int
     )
 
 
-def forget(connection: Connection, topic: str) -> None:
-    connection.execute("DELETE FROM offsets WHERE topic = %s", [topic])
+def move(connection: Connection, topic: str, partition: int, position: Position) -> None:
+    connection.execute(
+        "UPDATE offsets SET topic_id = %s, next_offset = %s WHERE topic = %s AND partition = %s",
+        [*position, topic, partition],
+    )

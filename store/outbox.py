@@ -1,9 +1,9 @@
 """Results on their way to Kafka."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from store.database import PART_BYTES, Connection, lock_number, value
+from store.database import IDS, PART_BYTES, Connection, as_json, lock_number, value
 
 
 class Outgoing(NamedTuple):
@@ -49,6 +49,11 @@ def delete(connection: Connection, sent: Sequence[Outgoing]) -> None:
     connection.execute(
         "DELETE FROM outbox WHERE version = ANY(%s)", [[row.version for row in sent]]
     )
+
+
+def withdraw(connection: Connection, topic: str, keys: Collection[str]) -> None:
+    query = f"DELETE FROM outbox WHERE key = ANY({IDS}) AND topic = %s"
+    connection.execute(query, [as_json(list(keys)), topic])
 
 
 def size(connection: Connection) -> int:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from store import outbox
 from store.database import IDS, Connection, as_json, column, json_parts
 
 Result = Literal["recommendations", "matches", "scores"]
@@ -42,9 +43,7 @@ def delete(connection: Connection, result: Result, ids: Collection[str]) -> None
     if ids:
         parameters = [as_json(sorted(ids)), result]
         connection.execute(f"DELETE FROM {result} WHERE id = ANY({IDS})", parameters[:1])
-        connection.execute(
-            f"DELETE FROM outbox WHERE key IN (SELECT unnest({IDS})) AND topic = %s", parameters
-        )
+        outbox.withdraw(connection, result, ids)
         connection.execute(f"INSERT INTO outbox (key, topic) SELECT unnest({IDS}), %s", parameters)
 
 
@@ -83,7 +82,8 @@ def aged_lists(connection: Connection, fallback: str) -> list[str]:
     return column(connection, query, [fallback])
 
 
-def republish(connection: Connection, result: Result) -> int:
-    query = f"""INSERT INTO outbox (topic, key, body)
-                SELECT %s, * FROM (SELECT id, body FROM {result} ORDER BY id FOR SHARE) AS stored"""
-    return connection.execute(query, [result]).rowcount
+def republish(connection: Connection, topic: Result | Literal["dead-letters"]) -> int:
+    query = f"""INSERT INTO outbox (topic, key, body) SELECT %s, * FROM (
+                    SELECT id, body FROM {topic.replace("-", "_")}
+                    WHERE body IS NOT NULL ORDER BY id FOR SHARE) AS stored"""
+    return connection.execute(query, [topic]).rowcount

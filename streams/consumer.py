@@ -47,6 +47,10 @@ class Consumer:
     def is_applying(self, topic: str) -> bool:
         return self._lanes[self._broker.name(topic)].busy
 
+    def report_slow_batches(self) -> None:
+        for lane in self._lanes.values():
+            lane.report_if_slow()
+
     def is_behind(self, name: str) -> bool:
         return self._app is not None and self._app.behind.get(self._broker.topic(name), False)
 

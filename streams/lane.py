@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -9,6 +10,8 @@ from schemas.errors import AgristreamError, LogMismatch
 from store.database import Connection, DatabaseError, connect, end_session, session_id
 
 T = TypeVar("T")
+
+SLOW_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +25,11 @@ class Lane:
         self._session: int | None = None
         self._trouble: str | None = None
         self.busy = False  # with work that it insists on
+        self._started: float | None = None  # the attempt in hand, unless it has been reported
 
     def attempt(self, work: Callable[[Connection], T]) -> T | None:
         """The result, or None if the work failed."""
+        self._started = time.monotonic()
         try:
             if self._connection is None:
                 self._connection = connect(self._url)
@@ -42,6 +47,8 @@ class Lane:
                 log.warning("%s paused: %s", self._name, trouble, exc_info=not expected)
             self._trouble = trouble
             return None
+        finally:
+            self._started = None
         if self._trouble is not None:
             log.warning("%s resumed", self._name)
             self._trouble = None
@@ -55,6 +62,15 @@ class Lane:
             pause = min(2 * pause, 5)
         self.busy = False
         return result
+
+    def report_if_slow(self) -> None:
+        """Any thread may ask."""
+        if (started := self._started) is not None and time.monotonic() - started > SLOW_SECONDS:
+            self._started, self._trouble = None, "slow"
+            log.warning(
+                "%s has spent %d s on one batch: PostgreSQL's session %s may be waiting for a lock",
+                *(self._name, SLOW_SECONDS, self._session),
+            )
 
     def close(self) -> None:
         if self._connection is not None:

@@ -16,7 +16,8 @@ from streams.live import Live
 if TYPE_CHECKING:
     from indexer.index import Neighbour
 
-_RETRIEVED, _KEPT = 10, 5
+# All that are retrieved are listed, which is how a withdrawal finds the matches that it changes.
+_RETRIEVED = 10
 _REVISITED = 50  # neighbours of an edited question that are matched again
 _STRENGTH: dict[Verdict, int] = {"duplicate": 2, "similar": 1, "new": 0}
 
@@ -104,7 +105,6 @@ def _match(
         probability, verdict = questions.comparer.judge(text, other_text, cosine)
         judged.append((verdict, Candidate(other, probability, other_text)))
     judged.sort(key=lambda pair: (-_STRENGTH[pair[0]], -pair[1].probability))
-    del judged[_KEPT:]
     same = [candidate.question_id for verdict, candidate in judged if verdict == "duplicate"]
     return Match(
         question_id=key,

@@ -11,7 +11,7 @@ from schemas.results import DeadLetter, Origin
 from schemas.salvage import too_deep
 from schemas.topics import EVENT_TOPICS
 from store import dead_letters
-from store.database import Connection
+from store.database import Connection, transact
 
 Deliver = Callable[[list[Entry]], list[DeadLetter]]  # returns what it refused
 
@@ -71,5 +71,10 @@ def resend(
     """
     good = {key: entry for key, entry in letters if isinstance(entry.event, Event)}
     refused = deliver(list(good.values()))
-    dead_letters.close(connection, good.keys() - set(map(letter_id, refused)))
+
+    def settle() -> None:
+        dead_letters.close(connection, good.keys() - set(map(letter_id, refused)))
+        dead_letters.reopen(connection, refused)
+
+    transact(connection, settle)
     return [entry.event for _, entry in letters if isinstance(entry.event, DeadLetter)] + refused

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from models.recommender import fallback
-from schemas.decoding import Entry, refuse
+from schemas.decoding import Entry, as_line, refuse
 from schemas.errors import ServiceError
 from schemas.events import Click, Event, Item, Question, Reading
 from schemas.results import DeadLetter
@@ -143,11 +143,16 @@ def _apply(
     good = [each for each in entries if isinstance(each.event, Event)]
     letters = [each.event for each in entries if isinstance(each.event, DeadLetter)]
     letters += [
-        refuse(f"it could not be applied: {failure}", entry.payload, entry.origin)
+        refuse(f"it could not be applied: {failure}", _to_resend(entry), entry.origin)
         for entry, failure in isolate(connection, handle, good, check)
     ]
     dead_letters.add(connection, letters)
     return letters
+
+
+def _to_resend(entry: Entry) -> bytes:
+    """A reading keeps the id that it was given, so that it counts once however it comes again."""
+    return as_line(entry) if isinstance(entry.event, Reading) else entry.payload
 
 
 def _sound_event(name: str) -> Event:

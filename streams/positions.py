@@ -5,32 +5,38 @@ from collections.abc import Sequence
 from schemas.errors import AgristreamError, LogMismatch
 from schemas.topics import EVENT_TOPICS
 from store import offsets
-from store.database import Connection, transact
+from store.database import Connection
 from store.offsets import Position
 from streams.broker import Broker, Extent, Partition
 
 
 def resume_points(connection: Connection, broker: Broker) -> dict[Partition, int]:
     """The next offset of every partition. Raises `LogMismatch` rather than skip events."""
-    before = offsets.positions(connection)
-    extents = broker.extents()
-    for partition in extents.keys() - before.keys():
-        offsets.begin(connection, *partition, Position(extents[partition].topic_id, 0))
-    after = offsets.positions(connection)
-    problems = {
-        partition: problem
-        for partition, extent in extents.items()
-        if partition in after
-        and (problem := _problem(before.get(partition), after[partition], extent))
-    }
+    positions, problems = _survey(connection, broker)
     if problems:
-        (topic, number), problem = next(iter(problems.items()))
+        (topic, number), (problem, _) = next(iter(problems.items()))
         topics = " ".join(dict.fromkeys(topic for topic, _ in problems))
         raise LogMismatch(
             f"{topic}, partition {number}: {problem}. Replay any missing events from an event "
             f"log, then go on from the start of what Kafka holds with `agristream rewind {topics}`"
         )
-    return {partition: position.next_offset for partition, position in after.items()}
+    return {partition: position.next_offset for partition, position in positions.items()}
+
+
+def _survey(
+    connection: Connection, broker: Broker
+) -> tuple[dict[Partition, Position], dict[Partition, tuple[str, Extent]]]:
+    before = offsets.positions(connection)
+    extents = broker.extents()
+    for partition in extents.keys() - before.keys():
+        offsets.begin(connection, *partition, Position(extents[partition].topic_id, 0))
+    after = offsets.positions(connection)
+    return after, {
+        partition: (problem, extent)
+        for partition, extent in extents.items()
+        if partition in after
+        and (problem := _problem(before.get(partition), after[partition], extent))
+    }
 
 
 def _problem(before: Position | None, after: Position, extent: Extent) -> str | None:
@@ -56,17 +62,15 @@ def unapplied(connection: Connection, broker: Broker) -> dict[Partition, range]:
     return found
 
 
-def rewind(connection: Connection, broker: Broker, topics: Sequence[str]) -> None:
-    """Have these topics read from the start of what Kafka holds."""
+def rewind(connection: Connection, broker: Broker, topics: Sequence[str]) -> int:
+    """Move these topics' broken partitions to the start of what Kafka holds, and say how many.
+
+    Sound ones stay: read again, an event with no id and no time would undo later edits.
+    """
     known = [broker.topic(name) for name in EVENT_TOPICS]
     if unknown := [topic for topic in topics if topic not in known]:
         raise AgristreamError(f"{unknown[0]!r} is not one of the event topics: {', '.join(known)}")
-    extents = broker.extents(map(broker.name, topics))
-
-    def work() -> None:
-        for topic in topics:
-            offsets.forget(connection, topic)
-        for partition, (topic_id, start, _) in extents.items():
-            offsets.begin(connection, *partition, Position(topic_id, start))
-
-    transact(connection, work)
+    broken = {at: found for at, found in _survey(connection, broker)[1].items() if at[0] in topics}
+    for partition, (_, extent) in broken.items():
+        offsets.move(connection, *partition, Position(extent.topic_id, extent.start))
+    return len(broken)

@@ -25,6 +25,7 @@ class Publisher:
             self.close()
             if not outbox.become_sender(connection):
                 return 0
+            self._broker.create_topics()  # one that was deleted would hold up all the others
             self._sending = connection, Sender(self._broker, seconds=15, role="outbox")
         if rows := outbox.take(connection, _BATCH):
             self._sending[1].send(map(_message, rows))

@@ -23,13 +23,15 @@ def restore(url: str, path: Path, overwrite: bool, progress: backups.Progress) -
             outbox.advance_versions(connection)
             if returned := clicks.erased_but_present(connection).items():
                 handle_clicks(connection, [Forget(user_id=u, timestamp=t) for u, t in returned])
-            dead_letters.delete_erased(connection)
+            dead_letters.erase(connection)
             republish(connection)
     except (BadZipFile, ZlibError, EOFError) as error:
         raise FileError(f"{path} is not a whole backup ({error}); nothing was changed") from None
 
 
 def republish(connection: Connection) -> int:
-    """Put every stored result into the outbox, and say how many."""
+    """Put every stored result and open dead letter into the outbox, and say how many."""
     outbox.advance_versions(connection)
-    return sum(results.republish(connection, result) for result in COMPACTED_TOPICS)
+    return sum(
+        results.republish(connection, result) for result in COMPACTED_TOPICS
+    ) + results.republish(connection, "dead-letters")

@@ -23,7 +23,8 @@ class Pruner:
         """Do a part of this hour's round, and say for how many users."""
         horizon = datetime.now(UTC) - self._age
         if not self._user_ids and time.monotonic() >= self._next_round:
-            dead_letters.delete_before(connection, horizon)
+            aged = dead_letters.ids_before(connection, horizon)
+            transact(connection, partial(dead_letters.close, connection, aged))
             self._user_ids = clicks.users_before(connection, horizon)
             self._next_round = time.monotonic() + _ROUND_SECONDS
         if part := self._user_ids[-_USERS_AT_ONCE:]:

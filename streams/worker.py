@@ -121,6 +121,7 @@ class Worker:
         with closing(Lane("watching", self._url, self._stopping)) as lane:
             while not self._stopping.wait(watchdog.LOOK_SECONDS):
                 consumer = self._consumer
+                consumer.report_slow_batches()
                 trouble = consumer.failure or lane.attempt(partial(dog.stall, consumer))
                 if trouble and not self._stopping.is_set():
                     if replaced and replaced.thread.is_alive():  # it may hold the partitions

@@ -1,7 +1,7 @@
 """Events that fail, and their way back."""
 
-import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,9 +9,9 @@ import pytest
 from models.questions.fallback import Overlap
 from schemas.decoding import Decoder
 from schemas.errors import ServiceError
-from schemas.events import Click
+from schemas.events import Click, Forget
 from schemas.results import Origin
-from store import backlog
+from store import backlog, dead_letters
 from store.database import connect
 from streams.scores import Scorer
 from tests.harness import EPOCH, Store, click, eventually, item, produce, question
@@ -91,18 +91,50 @@ def test_a_stored_event_that_a_new_model_fails_on_holds_up_no_other(store, break
     [
         b'{"user_id": "u", "item_id": "x", "timestamp": NaN}',
         b'{"item_id": "\\ud800", "user_id": "\\u0075"}',
-        b'{"user_id": "u", "item_id": "\xb5\xbe", "timestamp": 1}',
+        b'{"user_id": "u", "item_id": "\xb5\xbe"}',
         b'{"user_id": "u", "item_id": "cut sho',
         b'{"user_id": "u", "item_id": "%b"}' % (b"x" * 2_000_000),
+        b'{"schema": {}, "payload": {"user_id": "u", "timestamp": 1}}',
+        b'[{"user_id": "ann"}, {"user_id": "u"}]',
+        b'{"type": "forget", "user_id": "u"}',
     ],
-    ids=["NaN", "surrogate", "GBK", "cut short", "too large"],
+    ids=["NaN", "surrogate", "GBK", "cut short", "too large", "wrapped", "array", "forget"],
 )
-def test_an_erasure_finds_dead_letters_that_are_not_valid_json(store, payload):
-    store.pipeline.replay(store.connection, [Decoder([Click], Click)(payload, Origin())])
+def test_an_erasure_blanks_a_letter_of_unknown_time_in_either_order(store, payload):
+    def refuse(line):
+        entry = Decoder([Click, Forget], Click)(payload, Origin(file="f", line=line))
+        store.pipeline.replay(store.connection, [entry])
+
+    refuse(1)
     store.replay([forget("other")])
-    assert len(store.export("dead-letters")) == 1
+    assert store.export("dead-letters")[0]["payload_base64"]
     store.replay([forget("u")])
-    assert store.export("dead-letters") == store.rows("SELECT * FROM outbox WHERE bytes > 0") == []
+    for line in (1, 2):
+        refuse(line)
+    letters = store.export("dead-letters")
+    assert [(each["origin"]["line"], each["payload_base64"]) for each in letters] == [
+        (1, ""),
+        (2, ""),
+    ]
+    assert [
+        body for (body,) in store.rows("SELECT body FROM outbox ORDER BY version") if body
+    ] == letters
+
+
+def test_a_closed_letter_is_not_published_past_an_erasure(store):
+    store.replay([click("u", "", 0)])
+    dead_letters.close(store.connection, dead_letters.open_ids(store.connection))
+    assert store.rows("SELECT * FROM outbox") == []
+
+
+def test_erasing_thousands_takes_no_time_for_each_pair(store):
+    users = [f"u{n}" for n in range(5_000)]
+    store.replay([click(user, "", 0) for user in users])
+    backlog.add(store.connection, "recommendations", [f"u{n}" for n in range(300_000)])
+    start = time.monotonic()
+    store.replay([forget(user) for user in users])
+    assert time.monotonic() - start < 5
+    assert (backlog.size(store.connection), store.export("dead-letters")) == (295_000, [])
 
 
 def test_an_erasure_finds_a_refused_row_of_a_table(command, store):
@@ -150,23 +182,29 @@ def test_letters_are_listed_mended_sent_again_and_stay_closed(command, broker, s
     )
     assert "2 not open" in command("dead-letters", "resend", "--from", mended, status=1).stderr
     (last,) = command.rows("dead-letters", "--json")
-    assert "0 open dead letters" in command("dead-letters", "drop", "%", status=1).stderr
+    assert "no dead letter has" in command("dead-letters", "drop", "%", status=1).stderr
     command("dead-letters", "drop", last["id"][:6])
 
-    command("rewind", broker.topic("clicks"), broker.topic("readings"))
+    command.wait_until_idle()
+    store.connection.execute("UPDATE offsets SET next_offset = 0")
     command.wait_until_idle()
     assert (store.sequences(), len(store.export("scores"))) == ({"u": ["x"]}, 1)
     assert store.by_id("recommendations")["u"]["items"][0]["item_id"] == "astray"
     assert store.export("dead-letters") == command.rows("dead-letters", "--json") == []
 
 
-def test_a_letter_is_closed_only_once_its_event_applies(command, store):
-    store.connection.execute("ALTER TABLE clicks ADD CONSTRAINT picky CHECK (item_id <> 'x')")
-    log = command.log([click("u", "x", 0)])
+def test_a_letter_is_closed_only_once_its_event_applies_and_that_counts_once(command, store):
+    picky = "CONSTRAINT picky CHECK ((event -> 'ph')::float NOT IN (3, 4))"
+    store.connection.execute(f"ALTER TABLE readings ADD {picky}")
+    log = command.log([{"type": "reading", "ph": 3}])
     command("replay", log)
-    (letter,) = command.rows("dead-letters", "--json")
-    assert letter["event"] == json.loads(log.read_text())
-    assert "picky" in command("dead-letters", "resend", "--replay", "--all", status=1).stderr
-    store.connection.execute("ALTER TABLE clicks DROP CONSTRAINT picky")
-    command("dead-letters", "resend", "--replay", letter["id"])
-    assert (store.sequences(), store.export("dead-letters")) == ({"u": ["x"]}, [])
+    for ph in (4, 3):  # the second time it is the first letter again, which is closed
+        (letter,) = command.rows("dead-letters", "--json")
+        edit = {"id": letter["id"][:12], "event": letter["event"] | {"ph": ph}}
+        mended = command.log([edit], "mended.jsonl")
+        done = command("dead-letters", "resend", "--replay", "--from", mended, status=1)
+        assert "picky" in done.stderr
+    store.connection.execute("ALTER TABLE readings DROP CONSTRAINT picky")
+    assert "1 applied" in command("dead-letters", "resend", "--replay", "--all").stderr
+    command("replay", log)
+    assert (len(store.export("scores")), store.export("dead-letters")) == (1, [])

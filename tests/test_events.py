@@ -11,7 +11,7 @@ from schemas.decoding import Decoder, as_line
 from schemas.events import KINDS, Click, Event, Forget
 from schemas.fields import MAX_DEPTH, MAX_EVENT_BYTES
 from schemas.results import DeadLetter, Origin
-from schemas.salvage import owner
+from schemas.salvage import owners
 from streams.mending import Mended, as_entry, editable
 from tests.harness import click, entries, item, question
 
@@ -141,6 +141,6 @@ def test_any_bytes_are_an_event_or_a_letter_that_can_be_sent_and_listed(payload)
     assert decode(as_line(entry), Origin()).event == entry.event
     if isinstance(letter := entry.event, DeadLetter):
         assert letter.payload_base64 == payload
-        assert owner(payload)[0] is None or b"user_id" in payload
+        assert not owners(payload)[0] or b"user_id" in payload
         unchanged = msgspec.json.decode(editable("id", letter), type=Mended)
         assert isinstance(as_entry("id", letter, unchanged, None).event, DeadLetter)

@@ -11,7 +11,7 @@ import pytest
 from kafka import KafkaAdminClient
 
 from schemas.topics import EVENT_TOPICS
-from streams import watchdog
+from streams import lane, watchdog
 from streams.broker import Broker
 from streams.worker import Worker
 from tests.harness import Command, click, eventually, item
@@ -174,6 +174,23 @@ def test_a_stalled_consumer_is_restarted(ledger, monkeypatch, caplog, stall):
         ledger.send(300)
         assert ledger.differences() == []
     assert "restarting the consumer" in caplog.text
+
+
+def test_a_batch_that_waits_for_a_lock_is_reported_and_not_restarted(
+    ledger, store, monkeypatch, caplog
+):
+    with Worker(ledger.broker, ledger.url, "cpu"):
+        ledger.send(100)
+        ledger.wait_until_done()
+        monkeypatch.setattr(watchdog, "LOOK_SECONDS", 0.2)
+        monkeypatch.setattr(watchdog, "STALL_SECONDS", 1)
+        monkeypatch.setattr(lane, "SLOW_SECONDS", 3)
+        with store.connection.transaction():
+            store.connection.execute("LOCK users IN SHARE MODE")
+            ledger.send([click("u", "x", 0)])
+            eventually(lambda: "clicks has spent 3 s on one batch" in caplog.text)
+        assert ledger.differences() == []
+    assert "restarting" not in caplog.text
 
 
 def test_sigterm_finishes_the_batch_or_gives_it_up_in_time(command, ledger, store):

@@ -9,6 +9,7 @@ from indexer.index import Index
 from store import outbox
 from store.database import PART_BYTES, connect
 from tests.harness import Store, question
+from tests.ledger import Platform
 
 BLAST, SHEATH = "水稻稻瘟病怎么防治？", "水稻纹枯病怎么防治？"
 
@@ -88,6 +89,15 @@ def test_matches_do_not_depend_on_the_batches(store, events, size):
     whole = store.export("matches")
     store.clear()
     store.replay(events, size)
+    assert store.export("matches") == whole
+
+
+def test_a_withdrawal_reaches_every_match_that_retrieved_the_question(store):
+    events = [e for e in Platform().events(26_000) if e["type"] in ("question", "answer")]
+    store.replay(events)
+    whole = store.export("matches")
+    store.clear()
+    store.replay(events, 40)
     assert store.export("matches") == whole
 
 

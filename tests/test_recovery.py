@@ -13,7 +13,7 @@ from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import ConfigResource
 
 from agristream.sample import fields
-from schemas.errors import FileError
+from schemas.errors import FileError, ServiceError
 from store import backups
 from store.database import connect
 from store.schema import REVISIONS, migrate, migrating, schema_revision
@@ -91,6 +91,8 @@ def test_a_new_database_does_not_pass_over_what_kafka_has_pruned(command, broker
     assert "no longer holds offsets 0 to 0" in message
     assert f"`agristream rewind {' '.join(topics)}`" in message
     assert "not one of the event topics" in command("rewind", "items", status=1).stderr
+    sound = broker.topic("clicks")
+    assert [command("rewind", *topics, sound).stderr.split()[-1] for _ in range(2)] == ["2", "0"]
 
 
 def test_memory_forgets_what_a_restore_took_away_and_versions_still_rise(url, store, tmp_path):
@@ -148,7 +150,8 @@ def test_a_database_or_backup_of_an_earlier_schema_opens_whole(
         connection.execute("CREATE SCHEMA agristream")
         move_to(revision)
         connection.execute(
-            """INSERT INTO dead_letters (id, body) VALUES ('1', '{"reason": "kept"}');
+            """INSERT INTO dead_letters (id, user_hash, timestamp, body)
+               VALUES ('1', user_hash('u'), '2020-01-01', '{"reason": "kept"}');
                INSERT INTO users VALUES ('u', 1, '["x"]');
                INSERT INTO backlog (result, ids) VALUES ('recommendations', '{u}')"""
         )
@@ -160,15 +163,29 @@ def test_a_database_or_backup_of_an_earlier_schema_opens_whole(
             assert schema_revision(connection) == REVISIONS[-1]
             assert store.pipeline.refresh(connection, "recommendations") == 1
             assert store.export("dead-letters") == [{"reason": "kept"}]
+            store.replay([{"type": "forget", "user_id": "u", "timestamp": EPOCH}])
+            assert store.export("dead-letters") == []
 
 
-def test_republish_fills_a_result_topic_again(command, store):
-    store.replay([question("1", "稻")])
-    store.connection.execute("DELETE FROM outbox")
-    assert "1 results" in command("republish").stderr
-    assert store.rows("SELECT topic, key, body FROM outbox") == [
-        ("matches", "1", store.by_id("matches")["1"])
-    ]
+def test_a_lost_result_topic_is_made_again_and_republish_fills_it(command, ledger, broker):
+    command.start("worker")
+    ledger.send(500)
+    ledger.wait_until_done()
+    with closing(KafkaAdminClient(**broker.options)) as admin:
+        admin.delete_topics([broker.topic("matches"), broker.topic("dead-letters")])
+    eventually(lambda: len(broker.missing_topics()) == 2)
+    with connect(ledger.url) as connection:
+        connection.execute("TRUNCATE public.issued")
+    command("republish")
+    assert ledger.differences() == []
+
+
+def test_a_restore_gives_way_to_a_long_reader(url, store, tmp_path, monkeypatch):
+    monkeypatch.setattr(backups, "_LOCK_SECONDS", 0.2)
+    backup = back_up(url, tmp_path / "backup")
+    with store.connection.transaction(), pytest.raises(ServiceError, match="still being read"):
+        store.rows("SELECT * FROM clicks")
+        restore(url, backup)
 
 
 def test_nothing_is_pruned_unless_retention_is_set(command, broker, store):

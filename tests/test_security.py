@@ -84,8 +84,10 @@ def test_a_refusal_names_its_cause_and_no_secret(tmp_path, url, listeners):
         ({"DATABASE_URL": "postgresql://u:secret%@127.0.0.1:1/db"}, "%25"),
         ({"KAFKA": "u:secret@127.0.0.1:1"}, "AGRISTREAM_KAFKA_USERNAME"),
         ({"KAFKA_USERNAME": "u", "KAFKA_PASSWORD": "secret"}, "named in AGRISTREAM_KAFKA"),
+        ({"KAFKA": "127.0.0.1:1/"}, "host:port"),
+        ({"KAFKA": "127.0.0.1:99999"}, "host:port"),
         ({"DEVICE": "tpu"}, "AGRISTREAM_DEVICE"),
-        ({"RETENTION_DAYS": "0"}, "AGRISTREAM_RETENTION_DAYS"),
+        ({"RETENTION_DAYS": "30d"}, "AGRISTREAM_RETENTION_DAYS: give a number"),
     ],
 )
 def test_a_wrong_setting_is_one_line_without_the_password(tmp_path, settings, message):

@@ -15,7 +15,7 @@ from agristream.terminal import plain, progress, say, write_lines
 from schemas.errors import AgristreamError, FileError
 from schemas.events import KINDS
 from store import dead_letters
-from store.database import Connection
+from store.database import Connection, transact
 from streams import mending
 from streams.mending import Deliver, Mended
 
@@ -43,9 +43,10 @@ def resend(
     ids: Sequence[str], everything: bool, path: Path | None, kind: str | None, replay: bool
 ) -> None:
     _require_one({"ids": ids, "--all": everything, "--from": path})
-    mended = _read_mended(path) if path else {}
+    lines = _read_mended(path) if path else []
     settings, refused = read_settings(), 0
     with database(settings) as connection, _delivery(settings, connection, replay) as deliver:
+        mended = {_identify(connection, line.id): line for line in lines}
         chosen = list(mended) if path else _choose(connection, ids)
         letters = (
             (key, mending.as_entry(key, letter, mended.get(key), KINDS[kind] if kind else None))
@@ -71,7 +72,8 @@ def resend(
 def drop(ids: Sequence[str], everything: bool) -> None:
     _require_one({"ids": ids, "--all": everything})
     with database(read_settings()) as connection:
-        dead_letters.close(connection, chosen := _choose(connection, ids))
+        chosen = _choose(connection, ids)
+        transact(connection, partial(dead_letters.close, connection, chosen))
     say(f"Dead letters: {len(chosen):,} dropped")
 
 
@@ -82,22 +84,24 @@ def _require_one(ways: dict[str, object]) -> None:
 
 def _choose(connection: Connection, starts: Sequence[str]) -> list[str]:
     """Those whose ids start so, or all."""
-    chosen: dict[str, None] = {}
-    for start in starts:
-        found = dead_letters.open_ids(connection, start) if start else []
-        if len(found) != 1:
-            raise AgristreamError(f"{len(found)} open dead letters have an id like {start!r}")
-        chosen[found[0]] = None
-    return list(chosen) if starts else dead_letters.open_ids(connection)
+    chosen = dict.fromkeys(_identify(connection, start) for start in starts)
+    return list(chosen) or dead_letters.open_ids(connection)
 
 
-def _read_mended(path: Path) -> dict[str, Mended]:
-    mended = {}
+def _identify(connection: Connection, start: str) -> str:
+    found = dead_letters.ids_like(connection, start) if start.isalnum() else []
+    if len(found) != 1:
+        many = "more than one" if found else "no"
+        raise AgristreamError(f"{many} dead letter has an id that starts with {start!r}")
+    return found[0]
+
+
+def _read_mended(path: Path) -> list[Mended]:
+    mended = []
     for number, line in enumerate(path.read_bytes().splitlines(), 1):
         try:
             if text := line.decode("utf-8-sig").strip():
-                letter = msgspec.json.decode(text, type=Mended)
-                mended[letter.id] = letter
+                mended.append(msgspec.json.decode(text, type=Mended))
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise FileError(
                 f"{path}, line {number} is not a line of `agristream dead-letters --json` in "

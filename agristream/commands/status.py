@@ -7,7 +7,7 @@ from agristream.settings import Settings, read_settings
 from agristream.terminal import plain, write_lines
 from schemas.errors import ServiceError
 from store import backlog, outbox, registry
-from store.database import DatabaseError, connect, limit_waiting
+from store.database import Busy, DatabaseError, connect, limit_waiting
 from store.schema import schema_revision
 
 
@@ -24,7 +24,7 @@ def look(settings: Settings) -> Status:
     status = Status()
     try:
         with connect(running_database_url(settings)) as connection:
-            limit_waiting(connection, 2)  # as during a restore
+            limit_waiting(connection, 2)
             try:
                 broker = running_broker(settings)
                 if missing := broker.missing_topics():
@@ -39,8 +39,10 @@ def look(settings: Settings) -> Status:
                     status.outbox = outbox.size(connection)
                     status.models = [v.version for v in registry.versions(connection) if v.live]
         status.ready = True
+    except Busy:
+        status.problem = "the database is locked, as during a restore or a migration"
     except (ServiceError, DatabaseError, OSError) as error:
-        status.problem = str(error)
+        status.problem = str(error).partition("\n")[0]
     return status
 
 

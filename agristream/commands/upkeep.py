@@ -37,8 +37,8 @@ def rewind(topics: Sequence[str]) -> None:
 
     settings = read_settings()
     with database(settings) as connection:
-        positions.rewind(connection, broker(settings), topics)
-    say(f"Workers will read {', '.join(topics)} from the start")
+        count = positions.rewind(connection, broker(settings), topics)
+    say(f"Partitions that workers will now read from the start of what Kafka holds: {count}")
 
 
 def republish() -> None:

@@ -48,7 +48,7 @@ def _erase(connection: Connection, forgets: list[Forget]) -> set[str]:
         clicks.erase(connection, until)
         results.delete(connection, "recommendations", until)
         backlog.remove(connection, "recommendations", list(until))
-        dead_letters.delete_erased(connection, until)
+        dead_letters.erase(connection, until)
         records.unlink_erased_askers(connection, until)
     return set(until)
 
