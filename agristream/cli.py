@@ -127,7 +127,7 @@ def resend(
     kind: Annotated[Kind | None, typer.Option(help="Of untyped events from a file.")] = None,
     replay: Annotated[bool, typer.Option("--replay", help="Apply them with no broker.")] = False,
 ) -> None:
-    """Send dead letters to Kafka as events, and close them. Exits 1 if one is still not an event."""
+    """Send dead letters to Kafka, and close them. Exits 1 if one is still not an event."""
     from agristream.commands import dead_letters
 
     dead_letters.resend(ids or [], everything, file, kind, replay)

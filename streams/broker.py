@@ -1,5 +1,6 @@
 """Kafka through kafka-python: the topics, their extent, who reads them, and reading."""
 
+import gc
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -84,6 +85,7 @@ class Broker:
         try:
             yield
         except (KafkaTimeoutError, KafkaConnectionError) as error:
+            gc.collect()  # kafka-python leaves refused sockets open, and a long outage has many
             problem = f"Kafka at {self.servers}: {error}"
             if "Unable to bootstrap" in problem and self._try_out():
                 problem += f". Its port is open: does it speak {self.security.protocol}?"

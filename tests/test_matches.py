@@ -97,7 +97,9 @@ def test_a_withdrawal_reaches_every_match_that_retrieved_the_question(store):
     store.replay(events)
     whole = store.export("matches")
     store.clear()
-    store.replay(events, 40)
+    for start in range(0, len(events), 100):
+        store.replay(events[start : start + 100])
+        store.export("matches")
     assert store.export("matches") == whole
 
 
