@@ -12,8 +12,9 @@ from typing import Annotated
 import typer
 
 from models import NAMES
-from schemas.errors import AgristreamError
+from schemas.errors import AgristreamError, RequestError
 from schemas.events import KINDS
+from schemas.requests import Filters, ListRequest
 from streams import WORKER_THREAD
 
 app = typer.Typer(
@@ -26,6 +27,7 @@ app = typer.Typer(
 Kind = StrEnum("Kind", list(KINDS))  # type: ignore[misc]
 Model = StrEnum("Model", NAMES)  # type: ignore[misc]
 Variant = StrEnum("Variant", ["default", "paper"])
+Protocol = StrEnum("Protocol", ["last-two", "last", "time"])
 Scored = StrEnum("Scored", ["pair", "reading"])
 Export = StrEnum(
     "Export", ["clicks", "sequences", "recommendations", "matches", "scores", "dead-letters"]
@@ -39,6 +41,17 @@ Encoding = Annotated[str | None, typer.Option(help="Of a table, such as gb18030;
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file.")]
 Letters = Annotated[list[str] | None, typer.Argument(help="Ids, or their first characters.")]
 All = Annotated[bool, typer.Option("--all", help="Every open dead letter.")]
+Count = Annotated[int, typer.Option("--k", "-k", help="Items on a page.")]
+Categories = Annotated[
+    list[str] | None,
+    typer.Option("--category", help="Such as Atmosphere>Rain. Repeat for any of several."),
+]
+From = Annotated[
+    str | None, typer.Option("--from", help="Only items that cover this date or later.")
+]
+To = Annotated[str | None, typer.Option("--to", help="Only items that cover this date or earlier.")]
+Exclude = Annotated[list[str] | None, typer.Option(help="An item to leave out. Repeatable.")]
+PageToken = Annotated[str | None, typer.Option(help="The `next_page` of the page before.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -221,6 +234,66 @@ def promote(version: Annotated[str, typer.Argument(help="Such as crop-3.")]) -> 
     from agristream.commands import models
 
     models.promote(version)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    protocol: Annotated[
+        list[Protocol] | None, typer.Option(help="Repeatable. By default last-two and time.")
+    ] = None,
+    paper: Annotated[bool, typer.Option(help="Train the paper's variant too.")] = True,
+    ablation: Annotated[bool, typer.Option("--ablation", help="Leave out each signal.")] = False,
+    plot: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="For the @N curves: .png, .svg or .pdf.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Compare a model with its baselines. The recommender is trained anew, and not stored."""
+    if model != "recommender" and (protocol or ablation or plot):
+        raise RequestError("--protocol, --ablation and --plot are for the recommender")
+    from agristream.commands import evaluation
+
+    if model == "recommender":
+        protocols = [str(each) for each in protocol or ("last-two", "time")]
+        evaluation.recommender(protocols, paper, ablation, plot, json)
+    else:
+        evaluation.live_model(str(model), json)
+
+
+@app.command()
+def recommend(
+    user: Annotated[str | None, typer.Argument(help="With none, a guest.")] = None,
+    viewed: Annotated[
+        list[str] | None, typer.Option(help="An item just viewed. Repeat, oldest first.")
+    ] = None,
+    similar_to: Annotated[
+        str | None, typer.Option(help="List items like this one instead.")
+    ] = None,
+    k: Count = 10,
+    categories: Categories = None,
+    start: From = None,
+    end: To = None,
+    exclude: Exclude = None,
+    include_seen: Annotated[
+        bool, typer.Option("--include-seen", help="List viewed items too.")
+    ] = False,
+    page: PageToken = None,
+) -> None:
+    """Print a list for a user, a guest or an item's page. With nothing to go on, trending items."""
+    from agristream.commands import answers
+
+    request = ListRequest(
+        user_id=user,
+        viewed=tuple(viewed or ()),
+        similar_to=similar_to,
+        k=k,
+        filters=Filters.read(categories or (), start, end),
+        exclude=frozenset(exclude or ()),
+        include_seen=include_seen,
+        page=page,
+    )
+    answers.recommend(request)
 
 
 @app.command()

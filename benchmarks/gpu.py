@@ -1,4 +1,4 @@
-"""Time the four networks on this host's CPU and GPU: `python -m benchmarks.gpu [WORD ...]`.
+"""Time the networks on this host's CPU and GPU: `python -m benchmarks.gpu [WORD ...]`.
 
 Needs only PyTorch and NumPy. Inputs are generated and weights are random, so this measures speed
 alone. Each time is a median, after a warm-up, and includes copying to and from the device. The
@@ -22,18 +22,21 @@ from models.height import network as height
 from models.questions import network as questions
 from models.questions.features import Alphabet
 from models.recommender import network as recommender
+from models.recommender.paper import network as paper
 from models.training import Run
 
 Work = Callable[[], object]  # ends with its result on the CPU, so the clock needs no other wait
 Job = Callable[[int, Run], Work]
 
-_ITEMS, _DIMENSIONS, _CROPS = 12_000, 100, 17
+_ITEMS, _TERMS, _DIMENSIONS, _CROPS = 12_000, 6_000, 100, 17
 _REPEATS = 3
 
 
-def _catalogue(run: Run) -> tuple[recommender.Network, torch.Tensor]:
-    texts = torch.randn(1 + _ITEMS, _DIMENSIONS, device=run.device)
-    return recommender.Network(1, _DIMENSIONS).to(run.device).eval(), texts
+def _catalogue(run: Run) -> tuple[recommender.Network, recommender.Items]:
+    rng, shape = np.random.default_rng(0), (1 + _ITEMS, recommender.TERMS)
+    terms, weights = rng.integers(_TERMS, size=shape), np.full(shape, 0.2, dtype=np.float32)
+    items = recommender.Items(np.arange(1 + _ITEMS), terms, weights)
+    return recommender.Network(1 + _ITEMS, _TERMS).to(run.device).eval(), items.to(run.device)
 
 
 def _histories(users: int, rng: np.random.Generator) -> list[list[int]]:
@@ -43,15 +46,38 @@ def _histories(users: int, rng: np.random.Generator) -> list[list[int]]:
 
 def recommender_training(users: int, run: Run) -> Work:
     rng = run.start()
-    network, texts = _catalogue(run)
-    examples = recommender.examples(_histories(users, rng))
-    held_out = examples[: min(users // 4, 2_000)]
-    return partial(recommender.train, network, texts, examples, held_out, rng, run)
+    network, items = _catalogue(run)
+    histories = _histories(users, rng)
+    return partial(recommender.train, network, items, histories, histories[: users // 4], rng, run)
 
 
 def recommender_ranking(users: int, run: Run) -> Work:
+    """As far as each user's candidates."""
+    histories, step = _histories(users, run.start()), recommender.users_at_once(_ITEMS)
+    network, items = _catalogue(run)
+    vectors = network.vectors(items)
+    return lambda: [
+        network.scores(histories[n : n + step], vectors).topk(150).indices.cpu()
+        for n in range(0, users, step)
+    ]
+
+
+def _paper_catalogue(run: Run) -> tuple[paper.Network, torch.Tensor]:
+    texts = torch.randn(1 + _ITEMS, _DIMENSIONS, device=run.device)
+    return paper.Network(1, _DIMENSIONS).to(run.device).eval(), texts
+
+
+def paper_recommender_training(users: int, run: Run) -> Work:
+    rng = run.start()
+    network, texts = _paper_catalogue(run)
+    examples = paper.examples(_histories(users, rng))
+    held_out = examples[: min(users // 4, 2_000)]
+    return partial(paper.train, network, texts, examples, held_out, rng, run)
+
+
+def paper_recommender_ranking(users: int, run: Run) -> Work:
     histories = _histories(users, run.start())
-    network, texts = _catalogue(run)
+    network, texts = _paper_catalogue(run)
     return lambda: [network.rank(histories[n : n + 64], texts) for n in range(0, users, 64)]
 
 
@@ -113,6 +139,8 @@ def height_scoring(count: int, run: Run) -> Work:
 JOBS: list[tuple[Job, str, tuple[int, int]]] = [
     (recommender_training, "users", (500, 10_000)),
     (recommender_ranking, "users", (1, 2_048)),
+    (paper_recommender_training, "users", (500, 10_000)),
+    (paper_recommender_ranking, "users", (1, 2_048)),
     (question_training, "pairs", (500, 8_000)),
     (question_embedding, "questions", (1, 100_000)),
     (crop_training, "readings", (500, 10_000)),

@@ -92,7 +92,11 @@ class TrainedModel(ABC, Generic[Data, Spec]):
         """The same for the fallback, or for the trivial guess where there is no fallback."""
 
     def save(self) -> Artifact:
+        return self._artifact({})
+
+    def _artifact(self, more: dict[str, torch.Tensor]) -> Artifact:
         weights = {name: value.cpu().clone() for name, value in self.network.state_dict().items()}
+        weights |= more
         spec = msgspec.json.encode({"format": FORMAT, **msgspec.structs.asdict(self.spec)})
         return Artifact(spec, safetensors.torch.save(weights))
 
@@ -102,9 +106,12 @@ class TrainedModel(ABC, Generic[Data, Spec]):
             raise ValueError(f"it has format {found}, which needs a newer agristream")
         spec: Any = msgspec.json.decode(artifact.spec, type=cls.spec_type)
         model = cls(spec, device)
-        model.network.load_state_dict(safetensors.torch.load(artifact.weights))
-        model.network.eval()
+        model._restore(safetensors.torch.load(artifact.weights))
         return model
+
+    def _restore(self, weights: dict[str, torch.Tensor]) -> None:
+        self.network.load_state_dict(weights)
+        self.network.eval()
 
 
 def model_class(name: str) -> type[TrainedModel[Any, Any]]:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from models.gpu import Arrays, Graphed, Rows, within_memory
 from schemas.errors import ModelError
 
-Report = Callable[[int, int, float], None]  # epoch, most epochs, held-out loss
+Report = Callable[[int, int, float], None]  # epoch, most epochs, held-out loss or NaN
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,9 @@ def infer(
     return answers
 
 
-def adam(network: nn.Module) -> torch.optim.Adam:
+def adam(network: nn.Module, fused: bool = False) -> torch.optim.Adam:
     gpu = device_of(network).type == "cuda"
-    return torch.optim.Adam(network.parameters(), lr=0.001, fused=gpu, capturable=gpu)
+    return torch.optim.Adam(network.parameters(), lr=0.001, fused=gpu or fused, capturable=gpu)
 
 
 def fit(
@@ -81,17 +81,21 @@ def fit(
     optimizers: Sequence[torch.optim.Optimizer],
     epoch_batches: Callable[[], Iterable[Rows]],
     batch_loss: Callable[..., Tensor],
-    held_out_loss: Callable[[], float],
+    held_out_loss: Callable[[], float] | None,
     *,
     arrays: Callable[[Rows], Arrays] = lambda rows: [rows],
+    rates: Sequence[float] = (),
     epochs: int,
     patience: int,
     run: Run,
-) -> None:
+) -> int:
     """Train until the held-out loss has not fallen for `patience` epochs; keep the best weights.
 
+    Returns their epoch. With no held-out loss, that is the last.
+
     `batch_loss` gets a batch's `arrays` as tensors on the device. All that differs from batch to
-    batch must come that way: see `Graphed`.
+    batch must come that way: see `Graphed`. A graph would keep its first learning rate, so with
+    `rates`, one for each epoch, the steps run one by one.
     """
 
     def step(*batch: Tensor) -> None:
@@ -101,13 +105,21 @@ def fit(
         for optimizer in optimizers:
             optimizer.step()
 
-    learn = Graphed(step, run.device) if run.device.type == "cuda" else step
-    epochs = run.epochs or epochs
+    def single_step(*batch: Tensor) -> None:
+        step(*(part.to(run.device) for part in batch))
+
+    learn = Graphed(step, run.device) if run.device.type == "cuda" and not rates else single_step
+    epochs = min(run.epochs or epochs, len(rates)) if rates else run.epochs or epochs
     best_loss, best_epoch, best_weights = math.inf, 0, None
     for epoch in range(1, epochs + 1):
+        for optimizer in optimizers if rates else ():
+            optimizer.param_groups[0]["lr"] = rates[epoch - 1]
         network.train()
         within_memory(lambda rows: learn(*map(torch.from_numpy, arrays(rows))), epoch_batches())
         network.eval()
+        if held_out_loss is None:
+            run.report(epoch, epochs, math.nan)
+            continue
         with torch.no_grad():
             loss = held_out_loss()
         run.report(epoch, epochs, loss)
@@ -115,6 +127,9 @@ def fit(
             best_loss, best_epoch, best_weights = loss, epoch, copy.deepcopy(network.state_dict())
         elif epoch - best_epoch >= patience:
             break
+    if held_out_loss is None:
+        return epochs
     if best_weights is None:
         raise ModelError("training diverged: the held-out loss was never a number")
     network.load_state_dict(best_weights)
+    return best_epoch

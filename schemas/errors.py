@@ -2,6 +2,7 @@
 
 AgristreamError
 ├── FileError      a whole file cannot be read or written
+├── RequestError   what is asked for makes no sense
 ├── ServiceError   Kafka, PostgreSQL or a local server is out of reach or in the wrong state
 │   ├── Unreachable    a server does not answer, which may pass
 │   └── LogMismatch    Kafka's log no longer continues what PostgreSQL has applied
@@ -15,6 +16,10 @@ class AgristreamError(Exception):
 
 
 class FileError(AgristreamError):
+    pass
+
+
+class RequestError(AgristreamError):
     pass
 
 

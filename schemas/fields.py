@@ -45,7 +45,7 @@ def _filled(value: str, limit: int) -> str:
     return _text(value, limit)
 
 
-def _identifier(value: str | int) -> str:
+def identifier(value: str | int) -> str:
     return _filled(str(value), MAX_NAME)
 
 
@@ -75,13 +75,13 @@ def _moment(value: str | float | datetime) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
-def _day(value: str | date) -> date | None:
+def day(value: str | date) -> date | None:
     if isinstance(value, date):
         return value
     return _parse_time(value.strip()).date() if value.strip() else None
 
 
-def _paths(paths: tuple[str, ...]) -> tuple[str, ...]:
+def category_paths(paths: tuple[str, ...]) -> tuple[str, ...]:
     levels = ([level.strip() for level in _text(path, 1_000).split(">")] for path in paths)
     return tuple(dict.fromkeys(">".join(filter(None, path)) for path in levels if any(path)))
 
@@ -107,11 +107,11 @@ if TYPE_CHECKING:
     Day = date | None
     Attributes = dict[str, float | str]
 else:
-    Id = Annotated[str | int, Clean(_identifier)]
+    Id = Annotated[str | int, Clean(identifier)]
     Name = Annotated[str | int | None, Clean(_optional_name)]
     Moment = Annotated[str | float, Clean(_moment)]
     OptionalMoment = Annotated[str | float | None, Clean(_moment)]
-    Day = Annotated[str | None, Clean(_day)]
+    Day = Annotated[str | None, Clean(day)]
     Attributes = Annotated[
         dict[str, float | str | bool | None], Meta(max_length=MAX_ENTRIES), Clean(_attributes)
     ]
@@ -119,7 +119,7 @@ else:
 Prose = Annotated[str, Clean(partial(_text, limit=MAX_PROSE))]
 QuestionText = Annotated[str, Clean(partial(_filled, limit=MAX_QUESTION))]
 AnswerText = Annotated[str, Clean(partial(_filled, limit=MAX_PROSE))]
-Categories = Annotated[tuple[str, ...], Meta(max_length=MAX_ENTRIES), Clean(_paths)]
+Categories = Annotated[tuple[str, ...], Meta(max_length=MAX_ENTRIES), Clean(category_paths)]
 Nutrient = Annotated[float, Meta(ge=0, le=1e6)] | None  # mg/kg
 OrganicMatter = Annotated[float, Meta(ge=0, le=1000)] | None  # g/kg
 Ph = Annotated[float, Meta(ge=0, le=14)] | None

@@ -11,12 +11,18 @@ class RecommendedItem(Struct):
     item_id: str
     score: float
     reason: str
+    related_item_id: str | None = None  # the one that the reason names
 
 
 class Recommendation(Struct):
-    user_id: str
+    user_id: str | None
     model_version: str
+    recommendation_id: str
     items: list[RecommendedItem]
+
+
+class Page(Recommendation):
+    next_page: str | None
 
 
 class Candidate(Struct):

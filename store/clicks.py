@@ -12,7 +12,8 @@ from store.database import IDS, Connection, as_json, column, stream, value
 Visit = tuple[str, int]  # an item, and the microsecond at which it was clicked
 
 _MICROSECOND = "(extract(epoch FROM timestamp) * 1000000)::bigint"
-_POPULARITY_SAMPLE = 100_000  # users
+_TRENDING_CLICKS = 100_000
+_HALF_LIFE = 7 * 86_400  # seconds
 
 
 class User(msgspec.Struct, gc=False):
@@ -112,16 +113,20 @@ def seen_items(connection: Connection, user_ids: Collection[str]) -> dict[str, s
     return {user_id: set(item_ids) for user_id, item_ids in rows}
 
 
-def users_per_item(connection: Connection) -> dict[str, int]:
-    """In how many sequences each item stands, counted over a sample where users are many."""
+def interest(connection: Connection) -> dict[str, float]:
+    """Each item's viewers among the newest clicks, each counting half per week of age."""
     rows = connection.execute(
-        """SELECT item_id, count(*) FROM (SELECT item_ids FROM users LIMIT %s) AS sample,
-               LATERAL (SELECT DISTINCT json_array_elements_text(item_ids) COLLATE "C")
-                   AS own (item_id)
-           GROUP BY 1""",
-        [_POPULARITY_SAMPLE],
+        f"""WITH newest AS (
+                SELECT user_id, item_id, date_part('epoch', timestamp) AS second FROM clicks
+                WHERE timestamp < now() + interval '1 day' ORDER BY timestamp DESC LIMIT %s),
+            viewers AS (SELECT item_id, max(second) AS second FROM newest GROUP BY item_id, user_id)
+            SELECT item_id, sum(power(0.5, least(((SELECT max(second) FROM newest) - second)
+                                                 / {_HALF_LIFE}, 500)))
+            FROM viewers GROUP BY 1""",
+        [_TRENDING_CLICKS],
     )
-    return dict(rows.fetchall())
+    # Rounded, or the order of adding would decide between equals.
+    return {item_id: float(f"{weight:.9g}") for item_id, weight in rows.fetchall()}
 
 
 def erase(connection: Connection, until: Mapping[str, datetime]) -> None:

@@ -1,70 +1,103 @@
-"""Users' lists, from their stored sequences."""
+"""Lists of items: the stored one of each user, and any other on request."""
 
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from models.recommender import fallback
-from schemas.events import Item
-from schemas.results import Recommendation
+from models.recommender.catalogue import Catalogue
+from schemas.errors import RequestError
+from schemas.events import fingerprint
+from schemas.requests import MAX_K, Filters, ListRequest
+from schemas.results import Page, Recommendation, RecommendedItem
 from store import clicks, records, results
 from store.clicks import User
 from store.database import Connection
-from streams import sequences
+from streams import paging, sequences
 from streams.live import Live
 
 if TYPE_CHECKING:
-    from models.recommender.model import Model
+    from models.recommender.ranking import Ranker
 
-_POPULARITY_SHARE = 0.05  # of the time may go into counting popular items again
+_TRENDING_SHARE = 0.05  # of the time may go into counting trending items again
 
 
 class Recommender:
     def __init__(self, device: str) -> None:
-        self._live: Live[Model] = Live("recommender", device)
-        self._catalogue: dict[str, Item] = {}
+        self._live: Live[Ranker[Any]] = Live("recommender", device)
+        self._catalogue = Catalogue()
         self._revision = 0
-        self._informed: str | None = None  # the model version that has been told the catalogue
-        self._popular: fallback.Popular | None = None
-        self._popular_until = 0.0
+        self._trending: fallback.Popular | None = None
+        self._trending_until = 0.0
 
     def refresh(self, connection: Connection, user_ids: Sequence[str], force: bool = False) -> None:
         """The caller holds the lock `recommendations`, shared."""
-        live = self._live.get(connection)
-        self._follow_catalogue(connection, live)
+        live, catalogue = self._live.get(connection), self._follow_catalogue(connection)
         stored = {} if force else results.list_sources(connection, user_ids)
         bases, known, others = {}, list[User](), list[User]()
         for user in clicks.users(connection, user_ids).values():
-            version = live[0] if live and live[1].knows(user.item_ids) else fallback.VERSION
+            version = live[0] if live and catalogue.known(user.item_ids) else fallback.VERSION
             bases[user.user_id] = [user.revision, self._revision]
             if stored.get(user.user_id) != (bases[user.user_id], version):
                 (others if version == fallback.VERSION else known).append(user)
         seen = self._seen(connection, known + others)
 
         lists = {}
-        if live:
-            ranked = live[1].recommend(
-                [u.item_ids for u in known], [seen[u.user_id] for u in known]
-            )
+        if live and known:
+            histories, barred = [u.item_ids for u in known], [seen[u.user_id] for u in known]
+            ranked = live[1].recommend(catalogue, histories, barred)
             for user, items in zip(known, ranked, strict=True):
-                lists[user.user_id] = Recommendation(user.user_id, live[0], items)
+                lists[user.user_id] = Recommendation(*_fields(user.user_id, live[0], items))
         if others:
-            popular = self._popular_items(connection)
+            trending = self._trending_items(connection)
             for user in others:
-                items = popular.recommend(seen[user.user_id])
-                lists[user.user_id] = Recommendation(user.user_id, fallback.VERSION, items)
+                items = trending.recommend(seen[user.user_id])
+                lists[user.user_id] = Recommendation(
+                    *_fields(user.user_id, fallback.VERSION, items)
+                )
 
         remaining = clicks.keep_users(connection, lists)  # one may have been erased meanwhile
         results.save(connection, "recommendations", {key: lists[key] for key in remaining}, bases)
 
-    def _follow_catalogue(self, connection: Connection, live: "tuple[str, Model] | None") -> None:
+    def answer(self, connection: Connection, request: ListRequest) -> Page:
+        """From what is stored at this moment. It stores nothing."""
+        shown = paging.shown(request.page)
+        k = min(request.k, MAX_K - len(shown))
+        if k < 1 or request.k > MAX_K:
+            raise RequestError(f"`k` must be from 1 to {MAX_K:,}, which is all that a list holds")
+        catalogue = self._follow_catalogue(connection)
+        users = (
+            list(clicks.users(connection, [request.user_id]).values()) if request.user_id else []
+        )
+        history = [*(users[0].item_ids if users else []), *request.viewed][-sequences.LENGTH :]
+        barred = {*request.exclude, *shown}
+        if not request.include_seen:
+            barred = barred.union(request.viewed, *self._seen(connection, users).values())
+        allowed = None if request.filters == Filters() else catalogue.allowed(request.filters)
+
+        if request.similar_to is not None:
+            if request.similar_to not in catalogue.rows:
+                raise RequestError(f"the catalogue has no item {request.similar_to!r}")
+            version = fallback.SIMILAR_VERSION
+            items = fallback.similar(catalogue, request.similar_to, barred, k + 1, allowed)
+        elif catalogue.known(history) and (live := self._live.get(connection)):
+            version = live[0]
+            (items,) = live[1].recommend(catalogue, [history], [barred], k + 1, allowed)
+        else:
+            version = fallback.VERSION
+            items = self._trending_items(connection).recommend(barred, k + 1, allowed)
+        shown += [item.item_id for item in items[:k]]
+        more = len(items) > k and len(shown) < MAX_K
+        return Page(
+            *_fields(request.user_id, version, items[:k]), paging.token(shown) if more else None
+        )
+
+    def _follow_catalogue(self, connection: Connection) -> Catalogue:
         if changed := records.items.since(connection, self._revision):
-            self._catalogue |= {stored.event.key: stored.event for stored in changed}
+            self._catalogue.update(stored.event for stored in changed)
             self._revision = max(stored.revision for stored in changed)
-            self._popular = self._informed = None
-        if live and live[0] != self._informed:
-            live[1].update(self._catalogue.values())
-            self._informed = live[0]
+            self._trending = None
+        return self._catalogue
 
     def _seen(self, connection: Connection, users: list[User]) -> dict[str, set[str]]:
         """Only a full sequence can have lost its oldest items."""
@@ -72,10 +105,17 @@ class Recommender:
         seen = {user.user_id: set(user.item_ids) for user in users}
         return seen | (clicks.seen_items(connection, full) if full else {})
 
-    def _popular_items(self, connection: Connection) -> fallback.Popular:
-        if self._popular is None or time.monotonic() > self._popular_until:
+    def _trending_items(self, connection: Connection) -> fallback.Popular:
+        if self._trending is None or time.monotonic() > self._trending_until:
             start = time.monotonic()
-            counts = clicks.users_per_item(connection)
-            self._popular = fallback.Popular(counts, self._catalogue.values())
-            self._popular_until = start + (time.monotonic() - start) / _POPULARITY_SHARE
-        return self._popular
+            self._trending = fallback.Popular(clicks.interest(connection), self._catalogue)
+            self._trending_until = start + (time.monotonic() - start) / _TRENDING_SHARE
+        return self._trending
+
+
+def _fields(
+    user_id: str | None, version: str, items: list[RecommendedItem]
+) -> tuple[str | None, str, str, list[RecommendedItem]]:
+    """The id begins with the version, so a click that carries it says which model it answers."""
+    content = fingerprint(user_id, sorted(item.item_id for item in items))
+    return user_id, version, f"{version}:{content[:16]}", items

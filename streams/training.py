@@ -1,22 +1,30 @@
 """Training on stored events, and the gate that a model must pass to go live."""
 
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from models.base import Floats, TrainedModel, model_class
 from models.training import Report, Run, choose_device
+from schemas.errors import ModelError
 from store import clicks, records, registry
+from store.clicks import Visit
 from store.database import Connection
 from streams.live import Live
 from streams.sequences import without_repeats
 
 
-def _histories(connection: Connection) -> list[tuple[str, list[str]]]:
+def click_log(connection: Connection) -> list[tuple[str, list[Visit]]]:
+    """Each user's whole sequence, with times. Equal ids share one string."""
     return [
-        (user_id, [item_id for item_id, _ in without_repeats(visits, {})])
+        (user_id, [(sys.intern(item_id), when) for item_id, when in without_repeats(visits, {})])
         for user_id, visits in clicks.all_visits(connection)
     ]
+
+
+def _histories(connection: Connection) -> list[tuple[str, list[str]]]:
+    return [(user, [item_id for item_id, _ in visits]) for user, visits in click_log(connection)]
 
 
 _STORED: dict[str, Callable[[Connection], tuple[Any, ...]]] = {
@@ -38,6 +46,16 @@ def passes(challenger: Floats, baseline: Floats, champion: Floats | None) -> boo
     gain = baseline - challenger
     clear = gain.mean() > gain.std(ddof=1) / len(gain) ** 0.5
     return bool(clear and (champion is None or challenger.mean() <= champion.mean()))
+
+
+def assess(connection: Connection, name: str, device: str) -> tuple[str, int, dict[str, float]]:
+    """The measure, how many rows are held out, and the baseline's and the live model's loss."""
+    if (live := Live[TrainedModel[Any, Any]](name, device).get(connection)) is None:
+        raise ModelError(f"no {name} model is live: run `agristream train {name}`")
+    kind = model_class(name)
+    data = kind.split(*_STORED[name](connection))
+    losses = {kind.baseline_name: kind.baseline_losses(data), live[0]: live[1].losses(data)}
+    return kind.loss_name, len(data.held_out), {k: float(v.mean()) for k, v in losses.items()}
 
 
 def train(

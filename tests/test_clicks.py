@@ -131,7 +131,7 @@ def test_without_a_model_lists_are_of_popular_unseen_items_and_say_so(store):
     store.replay([click("d", "own", 0), *(item(f"quiet{n:02}") for n in range(12))])
     assert listed(store, "d") == ["hit", "rare", *(f"quiet{n:02}" for n in range(8))]
     found = store.by_id("recommendations")["d"]
-    assert found["model_version"] == "fallback-popular"
+    assert found["model_version"] == "fallback-trending"
     assert "not personalised" in found["items"][0]["reason"]
 
 

@@ -16,17 +16,18 @@ import pytest
 import torch
 
 from agristream import sample
-from models import NAMES
 from models.crop import network as crop
 from models.height import network as height
 from models.questions import network as questions
 from models.questions.features import Alphabet
 from models.recommender import network as recommender
-from models.training import Run, choose_device, device_of
+from models.recommender.paper import network as paper
+from models.training import Run, choose_device, device_of, infer
 from schemas.errors import ModelError
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU")
 
+NAMES = ("recommender", "paper_recommender", "questions", "crop", "height")
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
 CLOSE = {"rtol": 1e-5, "atol": 1e-5}  # float32's rounding, and far finer than TF32's
 ROWS = 200  # held out, and asked about
@@ -38,17 +39,45 @@ class Case(NamedTuple):
     answer: Callable  # (network, row numbers)
 
 
-def recommender_case(rng):
+def _browsing(rng):
     items, histories = sample.catalogue.items(rng), {}
     rows = {item["item_id"]: row for row, item in enumerate(items, 1)}
     for click in sample.catalogue.clicks(rng, items, users=500):
         histories.setdefault(click["user_id"], []).append(rows[click["item_id"]])
+    return items, histories
+
+
+def recommender_case(rng):
+    items, histories = _browsing(rng)
+    histories, shape = list(histories.values()), (len(items) + 1, recommender.TERMS)
+    subjects = np.broadcast_to((np.arange(shape[0])[:, None] + 19) // 20, shape).copy()
+    told = recommender.Items(np.arange(shape[0]), subjects, np.full(shape, 0.05, dtype="f"))
+
+    def answer(network, rows):
+        vectors = network.vectors(told.to(device_of(network)))
+        return infer(
+            lambda part: network.scores([histories[rows[n]] for n in part], vectors) / 10,
+            [np.arange(len(rows))],
+            shape[0],
+        )
+
+    return Case(
+        recommender.Network(shape[0], 11),
+        lambda network, rng, run: recommender.train(
+            network, told.to(run.device), histories[ROWS:], histories[:ROWS], rng, run
+        ),
+        answer,
+    )
+
+
+def paper_recommender_case(rng):
+    items, histories = _browsing(rng)
     subjects = {item["categories"][0]: torch.randn(100) for item in items}
     texts = torch.stack([torch.zeros(100), *(subjects[item["categories"][0]] for item in items)])
-    examples = recommender.examples(list(histories.values()))
+    examples = paper.examples(list(histories.values()))
     return Case(
-        recommender.Network(1, 100),
-        lambda network, rng, run: recommender.train(
+        paper.Network(1, 100),
+        lambda network, rng, run: paper.train(
             network, texts.to(run.device), examples[ROWS:], examples[:ROWS], rng, run
         ),
         lambda network, rows: network.rank(
@@ -173,7 +202,9 @@ def test_an_answer_does_not_depend_on_its_batch(name, size):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_inference_survives_running_out_of_memory(name):
-    many = {"recommender": 5_000, "questions": 20_000}.get(name, 300_000)
+    many = {"recommender": 20_000, "paper_recommender": 5_000, "questions": 20_000}.get(
+        name, 300_000
+    )
     network, rows = trained(name, GPU)[0], np.arange(many) % ROWS
     expected = case(name).answer(network, rows)
     with spare_memory(24 if name == "height" else 100) as refusals:

@@ -1,16 +1,14 @@
-"""Each network, on generated data."""
+"""The question, crop and height models and what all networks share, on generated data."""
 
 import itertools
 import random
 import zlib
-from datetime import date
 from functools import cache
 
 import msgspec
 import numpy as np
 import pytest
 import torch
-from msgspec.structs import replace
 
 from agristream import sample
 from models import NAMES
@@ -23,12 +21,9 @@ from models.height.network import Curve
 from models.layers import BiLSTM
 from models.questions.features import Alphabet
 from models.questions.model import safe_threshold
-from models.recommender.features import words
-from models.recommender.network import examples
-from models.recommender.relevance import Relevance
 from models.training import Run, choose_device
 from schemas.errors import ModelError, TooLittleData
-from schemas.events import Click, Item, Pair, Question, Reading
+from schemas.events import Pair, Question, Reading
 
 RUN = Run(choose_device("auto"))  # so these tests use a GPU where there is one
 CPU = torch.device("cpu")
@@ -42,18 +37,12 @@ def stored(kind):
 
 @cache
 def trained(name, variant="paper"):
-    histories = {}
-    for click in stored(Click):
-        histories.setdefault(click.user_id, {})[click.item_id] = None
-    arguments = {
-        "recommender": (stored(Item), [(user, list(seen)) for user, seen in histories.items()]),
-        "questions": (stored(Pair)[:700], stored(Question)),
-    }.get(name, [stored(Reading)])
+    arguments = (stored(Pair)[:700], stored(Question)) if name == "questions" else [stored(Reading)]
     data = model_class(name).split(*arguments)
     return model_class(name).train(data, variant, RUN), data
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", ["questions", "crop", "height"])
 def test_a_paper_model_beats_its_baseline_and_is_the_same_once_saved_and_loaded(name):
     model, data = trained(name)
     assert model.losses(data).mean() < 0.9 * model.baseline_losses(data).mean()
@@ -97,58 +86,6 @@ def test_the_bilstm_equals_pytorchs_on_each_unpadded_sequence():
     states = ours(steps, torch.arange(5) < torch.tensor(lengths)[:, None])
     for row, length in enumerate(lengths):
         torch.testing.assert_close(states[row, :length], theirs(steps[row, :length])[0])
-
-
-class TestRecommender:
-    def test_the_target_is_never_in_the_input(self):
-        assert examples([[1, 2, 3]]) == [([1], 2), ([1, 2], 3)]
-        assert all(max(seen) < target for seen, target in examples([range(1, 60)]))
-
-    def test_short_histories_and_held_out_clicks_stay_out_of_training(self):
-        items = [Item(item_id=each, title=each) for each in "abcxy"]
-        histories = [(f"u{n}", "abc" if n % 2 else "xy") for n in range(200)]
-        data = model_class("recommender").split(items, histories)
-        assert sorted(map("".join, data.train)) == sorted(
-            ["ab"] * len(data.held_out) + ["abc"] * (100 - len(data.held_out))
-        )
-
-    def test_text_is_segmented_and_loses_its_stop_words(self):
-        found = words(
-            Item(item_id="i", title="长江流域的降水", description="Fire in the ＡＲＣＴＩＣ")
-        )
-        assert found == ["长江流域", "降水", "fire", "arctic"]
-
-    def test_ranges_that_only_touch_are_disjoint(self):
-        years = [(2000, 2010), (2005, 2020), (2010, 2020), (2011, 2020), (1990, 2000), (2009, None)]
-        items = [
-            Item(item_id="i", title="", start_date=date(a, 1, 1), end_date=b and date(b, 1, 1))
-            for a, b in years
-        ]
-        found = Relevance([*items, Item(item_id="i", title="")], date(2020, 1, 1)).time(0)
-        assert found == pytest.approx([1, 0.625, 0.5, 0.5 / np.e, 0.5, 0.525, 0], abs=1e-3)
-
-    def test_taxonomy_counts_the_deepest_shared_class_of_any_path(self):
-        paths = [("Air>Rain", "SDGs>13"), ("air>rain",), ("Air>Wind",), ("Sea>Rain",), ("SDGs>13",)]
-        items = [Item(item_id="i", title="", categories=each) for each in paths]
-        assert Relevance(items, date(2020, 1, 1)).taxonomy(0).tolist() == [1, 1, 0.5, 0, 1]
-
-    def test_ranking_scores_pairs_as_training_does(self):
-        network = trained("recommender")[0].network
-        users, texts = torch.randn(2, 7, 100, device=RUN.device)
-        together = network.scores(users, texts).diagonal()
-        torch.testing.assert_close(together, network.paired_scores(users, texts), atol=1e-3, rtol=0)
-
-    def test_a_new_item_is_recommended_and_a_withdrawn_or_seen_one_is_not(self):
-        model, data = trained("recommender")
-        model = type(model).load(model.save(), RUN.device)
-        model.update(data.items)
-        history = ["sample-item-1", "sample-item-6"]
-        best = model.recommend([history], [history])[0][0].item_id
-        original = next(each for each in data.items if each.item_id == best)
-        model.update([replace(original, withdrawn=True), replace(original, item_id="new")])
-        listed = [each.item_id for each in model.recommend([history], [history])[0]]
-        assert (len(listed), listed[0]) == (10, "new")
-        assert not {best, *history} & set(listed)
 
 
 class TestQuestions:

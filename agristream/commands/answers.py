@@ -14,11 +14,13 @@ from agristream.terminal import progress, say, write_lines
 from schemas.errors import ModelError
 from schemas.events import Reading, TextPair
 from schemas.files import batches, read_events
+from schemas.requests import ListRequest
 from schemas.results import DeadLetter
 from schemas.topics import COMPACTED_TOPICS
 from store import backlog, exports
 from streams.matches import Matcher
 from streams.pipeline import Pipeline
+from streams.recommendations import Recommender
 from streams.scores import Scorer
 
 
@@ -35,6 +37,13 @@ def export(name: str) -> None:
             write_lines(line.encode() for line in lines)
     if failing:
         raise ModelError(f"{failing:,} {name} could not be computed, and are old or missing here")
+
+
+def recommend(request: ListRequest) -> None:
+    settings = read_settings()
+    with database(settings) as connection:
+        page = Recommender(settings.device).answer(connection, request)
+    write_lines([msgspec.json.encode(page)])
 
 
 def score(path: Path, kind: str, encoding: str | None) -> None:

@@ -1,13 +1,14 @@
 """Training, listing and promoting models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import isnan
 
 import msgspec
 from rich.table import Table
 
 from agristream.services import database
 from agristream.settings import read_settings
-from agristream.terminal import progress, say, screen, write_lines
+from agristream.terminal import Bar, progress, say, screen, write_lines
 from schemas.errors import TooLittleData
 from store import registry
 from store.database import Connection
@@ -20,16 +21,23 @@ def train(names: Sequence[str], variant: str) -> None:
             train_one(connection, name, variant, settings.device)
 
 
+def epochs_shown(bar: Bar) -> Callable[[int, int, float], None]:
+    def report(epoch: int, epochs: int, loss: float) -> None:
+        note = " epochs" if isnan(loss) else f" epochs at most, held-out loss {loss:.4f}"
+        bar.show(epoch, epochs, note)
+
+    return report
+
+
 def train_one(connection: Connection, name: str, variant: str, device: str) -> None:
     say(f"Training {name}")
     try:
         with progress(name) as bar:
             from streams import training  # with PyTorch, which takes seconds
 
-            def report(epoch: int, epochs: int, loss: float) -> None:
-                bar.show(epoch, epochs, f" epochs at most, held-out loss {loss:.4f}")
-
-            version, live, outcome = training.train(connection, name, variant, device, report)
+            version, live, outcome = training.train(
+                connection, name, variant, device, epochs_shown(bar)
+            )
     except TooLittleData as reason:
         say(f"{name} skipped: {reason}")
         return

@@ -1,9 +1,11 @@
-"""An item's title and abstract as words."""
+"""An item's title, abstract and categories as terms."""
 
 import re
 import unicodedata
 import warnings
+from collections import defaultdict
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from schemas.events import Item
@@ -37,11 +39,26 @@ def _segmenter() -> Any:
     return segmenter
 
 
-def words(item: Item) -> list[str]:
-    text = unicodedata.normalize("NFKC", f"{item.title}\n{item.description}").casefold()
+def words(text: str) -> list[str]:
     return [
         word
-        for chinese, other in _RUNS.findall(text)
+        for chinese, other in _RUNS.findall(unicodedata.normalize("NFKC", text).casefold())
         for word in (_segmenter().cut(chinese) if chinese else [other])
         if word not in STOP_WORDS
     ]
+
+
+def phrases(title: list[str]) -> list[str]:
+    """How a title opens, which tends to name a maker, a mission or a series, and its word pairs."""
+    openings = [f"^{' '.join(title[:count])}" for count in range(1, min(3, len(title)) + 1)]
+    return openings + [" ".join(pair) for pair in pairwise(title)]
+
+
+def classes(item: Item) -> dict[str, float]:
+    """Each class that the item lies in. A path's levels have equal shares, as have the paths."""
+    shares: dict[str, float] = defaultdict(float)
+    for path in item.categories:
+        levels = path.casefold().split(">")
+        for depth in range(1, len(levels) + 1):
+            shares[">".join(levels[:depth])] += 1 / len(levels) / len(item.categories)
+    return shares

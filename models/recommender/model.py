@@ -1,223 +1,181 @@
-"""ESDRec, after Xu Songyuan and Liu Feng's recommendation model for earth-science data.
+"""ESDRec (Xu Songyuan and Liu Feng), with its fusion grown. `paper/` holds the paper's own recipe.
 
-Where the paper is silent or we depart from it:
-- Summed word vectors are scaled to one length, or a long abstract would saturate the LSTM.
-- The dense layers also see the element-wise product of user and candidate, and the attention
-  has a residual connection.
-- The softmax is over a sample of the catalogue; a history is its last 20 clicks.
-- The two relevance formulas are ours, and their weights are chosen on held-out clicks.
+The default departs from the paper:
+- An item is its own embedding plus learned embeddings of its words and categories, not Word2Vec.
+- The LSTM reads forwards only, so one pass trains on every click, and a candidate is scored by its
+  cosine with the user, so that the whole catalogue costs one product.
+- The fusion is a small network, learned on held-out clicks. Beside the network's score and the
+  paper's two relevances it weighs text similarity, co-occurrence and popularity.
 """
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
-from itertools import product
-from typing import Self
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
-from models.base import Floats, Split, TrainedModel, draw, require
-from models.recommender.fallback import LIST_LENGTH, Popular
-from models.recommender.features import words
-from models.recommender.network import Network, examples, train
-from models.recommender.relevance import Relevance
-from models.training import Run, device_of
-from models.word2vec import DIMENSIONS, train_vectors
-from schemas.errors import TooLittleData
-from schemas.events import Item
-from schemas.results import RecommendedItem
+from models.base import Artifact
+from models.gpu import within_memory
+from models.recommender import cooccurrence, fusion, network, vocabulary
+from models.recommender.catalogue import Catalogue
+from models.recommender.fusion import Fusion
+from models.recommender.network import History, Items, Network
+from models.recommender.paper import model as paper
+from models.recommender.ranking import Data, Ranker
+from models.recommender.signals import Signals
+from models.recommender.sparse import Rows, Table
+from models.training import Run, batches, device_of
 
-History = Sequence[str]  # item ids, oldest first
-
-_MIN_CLICKS = 3
-_HELD_OUT_SHARE, _HELD_OUT_USERS = 0.25, 2_000
-_FUSION_WEIGHTS = (0.0, 0.5, 1.0, 2.0, 4.0)
-_USERS_AT_ONCE = 64
+_CANDIDATES = 150
+_FUSION_USERS = 30_000  # whose last click the fusion learns from
+_STOPPING_USERS = 6_000  # of those, for early stopping
+# For this share of those users, this share of the items is made to look new.
+_REHEARSALS, _AS_NEW = 0.2, 0.2
 
 
 class Spec(msgspec.Struct):
-    vocabulary: list[str]
-    trained_on: date
-    time_weight: float = 0.0
-    taxonomy_weight: float = 0.0
+    item_ids: list[str]  # those with an embedding and counts of their own, from row 1
+    terms: dict[str, float]
 
 
-@dataclass(frozen=True)
-class Data(Split[History]):
-    """Of a held-out history, only the last click is held out; the rest is in `train` as well."""
+class _Learned(nn.Module):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        self.sequence = Network(len(spec.item_ids) + 1, len(spec.terms) + 1)
+        self.fusion = Fusion()
 
-    items: list[Item]
 
-
-class Model(TrainedModel[Data, Spec]):
+class Model(Ranker[Spec]):
     spec_type = Spec
-    loss_name = "1 - NDCG@10"
-    baseline_name = "popular items"
-    network: Network
+    network: _Learned
 
     def __init__(self, spec: Spec, device: torch.device) -> None:
         self.spec = spec
-        self.network = Network(len(spec.vocabulary), DIMENSIONS).to(device)
-        self._word_rows = {word: row for row, word in enumerate(spec.vocabulary)}
-        self._items: list[Item] = []
-        self._rows: dict[str, int] = {}
-        self._texts = torch.zeros(1, DIMENSIONS, device=device)  # row 0 is padding
-        self.update([])
+        self.network = _Learned(spec).to(device).eval()
+        self._trained = {item_id: row for row, item_id in enumerate(spec.item_ids, 1)}
+        self._vocabulary = vocabulary.Vocabulary(spec.terms)
+        self._cooccurrence: cooccurrence.Arrays = {}
+        self._bound: Signals | None = None
 
     @classmethod
-    def split(cls, items: Iterable[Item], histories: Iterable[tuple[str, History]]) -> Data:
-        catalogue = list(items)
-        known = {item.item_id for item in catalogue}
-        drawn = [
-            (draw(user), [item for item in clicks if item in known]) for user, clicks in histories
-        ]
-        data = Data([], [], catalogue)
-        for number, history in sorted(drawn):
-            if len(history) < _MIN_CLICKS:
-                continue
-            if number < _HELD_OUT_SHARE and len(data.held_out) < _HELD_OUT_USERS:
-                data.held_out.append(history)
-                history = history[:-1]
-            data.train.append(history)
-        require(data, f"users with {_MIN_CLICKS} or more clicks on items of the catalogue")
-        return data
+    def train(cls, data: Data, variant: str, run: Run) -> Any:
+        if variant == "paper":
+            return paper.Model.train(data, variant, run)
+        return cls.train_with_examples(data, run)[0]
 
     @classmethod
-    def train(cls, data: Data, variant: str, run: Run) -> Self:
-        sentences = [words(item) for item in data.items]
-        if not any(sentences):
-            raise TooLittleData("no item of the catalogue has a title or a description")
-        vocabulary, vectors = train_vectors(sentences, skip_gram=True, min_count=1, seed=run.seed)
+    def train_with_examples(cls, data: Data, run: Run) -> "tuple[Model, Tensor]":
+        """The fusion must learn from clicks that the signals have not seen, so all is done twice:
+        without users' last clicks, for its examples and the number of epochs, and then with them.
+        """
+        catalogue, rng = data.catalogue, run.start()
+        model = cls(Spec(list(catalogue.rows), vocabulary.choose(data.items)), run.device)
+        histories = [catalogue.known(history) for history in data.train]
+        # A user with two clicks would leave the first pass nothing, unless others have more.
+        eligible = [n for n, history in enumerate(histories) if len(history) > 2 or n % 2]
+        held = set(rng.permutation(eligible)[:_FUSION_USERS].tolist())
+        shortened = [each[:-1] if n in held else each for n, each in enumerate(histories)]
+        held_out = [histories[n] for n in sorted(held)]
+
+        epochs = model._learn(catalogue, shortened, held_out[:_STOPPING_USERS], rng, run)
+        examples = model._examples(catalogue, held_out, rng)
+        model.learn_fusion(examples, run)
+        model._learn(catalogue, histories, epochs, rng, run)
+        return model, examples
+
+    def learn_fusion(self, examples: Tensor, run: Run, without: Collection[str] = ()) -> None:
+        """Anew, and perhaps without some signals."""
         rng = run.start()
-        model = cls(Spec(vocabulary, datetime.now(UTC).date()), run.device)
-        # Word2Vec's vectors share one direction, which would make all sums look alike.
-        counts = Counter(word for sentence in sentences for word in sentence)
-        shared = np.average(vectors, 0, weights=[counts[word] for word in vocabulary])
-        model.network.words.copy_(torch.from_numpy(vectors - shared))
-        model.update(data.items)
-        training = examples([model._tokens(history) for history in data.train])
-        held_out = [(tokens[:-1], tokens[-1]) for tokens in map(model._tokens, data.held_out)]
-        train(model.network, model._texts, training, held_out, rng, run)
-        model._choose_fusion(data.held_out)
-        return model
+        self.network.fusion = Fusion().to(run.device)
+        fusion.train(self.network.fusion, examples, rng, Run(run.device), without)
 
-    def update(self, items: Iterable[Item]) -> None:
-        """Take in new and changed items. They can be recommended at once, from their metadata."""
-        changed = {}
-        for item in items:
-            row = self._rows.setdefault(item.item_id, len(self._rows))
-            if self._items[row : row + 1] != [item]:
-                self._items[row : row + 1] = [item]
-                changed[row + 1] = item
-        if changed:
-            grown = len(self._items) + 1 - len(self._texts)
-            self._texts = torch.cat([self._texts, self._texts.new_zeros(grown, DIMENSIONS)])
-            self._texts[list(changed)] = self._embed(changed.values())
-        self._withdrawn = np.flatnonzero([item.withdrawn for item in self._items])
-        self._relevance = Relevance(self._items, self.spec.trained_on)
+    def save(self) -> Artifact:
+        return self._artifact(
+            {f"pairs.{n}": torch.from_numpy(a) for n, a in self._cooccurrence.items()}
+        )
 
-    def knows(self, history: History) -> bool:
-        return any(item_id in self._rows for item_id in history)
-
-    def recommend(
-        self, histories: Sequence[History], seen: Sequence[Collection[str]]
-    ) -> list[list[RecommendedItem]]:
-        """A list for each history that the model `knows`."""
-        lists = []
-        for last, scores, time, taxonomy in self._signals(histories, seen):
-            fused = scores + self.spec.time_weight * time + self.spec.taxonomy_weight * taxonomy
-            lists.append(
-                [
-                    RecommendedItem(
-                        self._items[row].item_id,
-                        round(float(fused[row]), 4),
-                        _reason(last, time[row], taxonomy[row]),
-                    )
-                    for row in self._best(fused)
-                ]
-            )
-        return lists
-
-    def losses(self, data: Data) -> Floats:
-        self.update(data.items)
-        before = [history[:-1] for history in data.held_out]
-        return _losses(self.recommend(before, before), data.held_out)
+    def _restore(self, weights: dict[str, Tensor]) -> None:
+        names = [name for name in weights if name.startswith("pairs.")]
+        self._cooccurrence = {n.removeprefix("pairs."): weights.pop(n).numpy() for n in names}
+        super()._restore(weights)
 
     @classmethod
-    def baseline_losses(cls, data: Data) -> Floats:
-        popular = Popular(Counter(item for each in data.train for item in set(each)), data.items)
-        return _losses([popular.recommend(set(each[:-1])) for each in data.held_out], data.held_out)
+    def load(cls, artifact: Artifact, device: torch.device) -> Any:
+        if "item_ids" in msgspec.json.decode(artifact.spec, type=dict[str, msgspec.Raw]):
+            return super().load(artifact, device)
+        return paper.Model.load(artifact, device)
 
-    def _embed(self, items: Iterable[Item]) -> torch.Tensor:
-        known = self._word_rows
-        bags = [[known[word] for word in words(item) if word in known] for item in items]
-        device = device_of(self.network)
-        sums = torch.nn.functional.embedding_bag(
-            torch.tensor([row for bag in bags for row in bag], dtype=torch.long, device=device),
-            self.network.words,
-            torch.tensor([0, *map(len, bags[:-1])], device=device).cumsum(0),
-            mode="sum",
-        )
-        scaled: torch.Tensor = torch.nn.functional.normalize(sums, dim=1) * DIMENSIONS**0.5
-        return scaled
+    def _learn(
+        self,
+        catalogue: Catalogue,
+        histories: Sequence[History],
+        held_out: Sequence[History] | int,
+        rng: np.random.Generator,
+        run: Run,
+    ) -> int:
+        sequence = self.network.sequence = _Learned(self.spec).sequence.to(run.device)
+        self._cooccurrence = cooccurrence.count(histories, len(catalogue.items))
+        return network.train(sequence, self._items(catalogue), histories, held_out, rng, run)
 
-    def _tokens(self, history: History) -> list[int]:
-        return [self._rows[item_id] + 1 for item_id in history if item_id in self._rows]
+    def _items(self, catalogue: Catalogue, new: NDArray[np.bool_] | bool = False) -> Items:
+        trained = [0, *(self._trained.get(item_id, 0) for item_id in catalogue.rows)]
+        items = Items(np.where(new, 0, trained), *self._vocabulary.encode(catalogue.items))
+        return items.to(device_of(self.network))
 
-    def _signals(
-        self, histories: Sequence[History], seen: Sequence[Collection[str]]
-    ) -> Iterator[tuple[Item, Floats, Floats, Floats]]:
-        """For each user: the last item, the network's scores, and both relevances to that item."""
-        for start in range(0, len(histories), _USERS_AT_ONCE):
-            part = slice(start, start + _USERS_AT_ONCE)
-            tokens = [self._tokens(history) for history in histories[part]]
-            ranked = self.network.rank(tokens, self._texts)
-            for history, excluded, scores in zip(tokens, seen[part], ranked, strict=True):
-                scores[[self._rows[item] for item in excluded if item in self._rows]] = -np.inf
-                scores[self._withdrawn] = -np.inf
-                last = history[-1] - 1
-                time, taxonomy = self._relevance.time(last), self._relevance.taxonomy(last)
-                yield self._items[last], scores, time, taxonomy
+    def _signals(self, catalogue: Catalogue, new: NDArray[np.bool_] | bool = False) -> Signals:
+        items = self._items(catalogue, new)
+        return Signals(self.network.sequence, items, self._cooccurrence, catalogue.content)
 
-    def _best(self, scores: Floats) -> list[int]:
-        """Items with the same text tie, so their ids, not their rows, settle the order."""
-        cut = np.partition(scores, -min(LIST_LENGTH, len(scores)))[-min(LIST_LENGTH, len(scores))]
-        rows = np.flatnonzero((scores >= cut - 1e-4) & (scores > -np.inf)).tolist()
-        rows.sort(key=lambda row: (-round(float(scores[row]), 4), self._items[row].item_id))
-        return rows[:LIST_LENGTH]
+    def _current(self, catalogue: Catalogue) -> Signals:
+        if self._bound is None or self._bound.content is not catalogue.content:
+            self._bound = self._signals(catalogue)
+        return self._bound
 
-    def _choose_fusion(self, held_out: Sequence[History]) -> None:
-        grid = np.array(list(product(_FUSION_WEIGHTS, repeat=2)), dtype=np.float32)
-        gains = np.zeros(len(grid))
-        before = [history[:-1] for history in held_out]
-        for history, (_, scores, time, taxonomy) in zip(
-            held_out, self._signals(before, before), strict=True
-        ):
-            fused = scores + grid[:, :1] * time + grid[:, 1:] * taxonomy
-            gains += _gain((fused >= fused[:, [self._rows[history[-1]]]]).sum(1))
-        self.spec.time_weight, self.spec.taxonomy_weight = grid[gains.argmax()].tolist()
+    def _examples(
+        self, catalogue: Catalogue, held_out: Sequence[History], rng: np.random.Generator
+    ) -> Tensor:
+        """For each user whose last click is among their candidates: that one first."""
+        size, examples = len(catalogue.items), []
+        everything = np.arange(size) > 0  # what is withdrawn now was on offer then
+        rehearsing = rng.random(len(held_out)) < _REHEARSALS
+        for rehearse in (False, True):
+            signals = self._signals(catalogue, rehearse & (rng.random(size) < _AS_NEW))
+            users = [
+                each for each, flag in zip(held_out, rehearsing, strict=True) if flag == rehearse
+            ]
 
+            def add(rows: Rows, signals: Signals = signals, users: list[History] = users) -> None:
+                before = [users[row][:-1] for row in rows]
+                candidates, features = signals(before, before, everything, _CANDIDATES)
+                features = features.cpu()
+                features[torch.from_numpy(candidates == 0)] = torch.nan
+                user, place = np.nonzero(candidates == [users[row][-1:] for row in rows])
+                found = features[user]
+                found[np.arange(len(user)), place], found[:, 0] = (
+                    features[user, 0],
+                    features[user, place],
+                )
+                examples.append(found)
 
-def _gain(ranks: NDArray[np.integer]) -> Floats:
-    return np.where(ranks <= LIST_LENGTH, 1 / np.log2(ranks + 1), 0.0)
+            lengths = np.array([len(history) for history in users])
+            within_memory(add, batches(lengths, network.users_at_once(size)))
+        return torch.cat(examples)
 
+    def _score(
+        self,
+        catalogue: Catalogue,
+        histories: Sequence[History],
+        barred: Sequence[History],
+        allowed: NDArray[np.bool_],
+        k: int,
+    ) -> tuple[Rows, Table]:
+        signals = self._current(catalogue)
+        candidates, features = signals(histories, barred, allowed, max(k, _CANDIDATES))
+        with torch.no_grad():
+            return candidates, self.network.fusion(features).cpu().numpy()
 
-def _losses(lists: Sequence[list[RecommendedItem]], histories: Sequence[History]) -> Floats:
-    ranks = [
-        next((n for n, item in enumerate(items, 1) if item.item_id == history[-1]), LIST_LENGTH + 1)
-        for items, history in zip(lists, histories, strict=True)
-    ]
-    return 1 - _gain(np.array(ranks))
-
-
-def _reason(last: Item, time: float, taxonomy: float) -> str:
-    shared = [
-        *(["the category"] if taxonomy == 1 else ["a broader category"] if taxonomy else []),
-        *(["part of the period"] if time > 0.5 else []),
-    ]
-    also = f"; shares {' and '.join(shared)} with {last.item_id}" if shared else ""
-    return f"predicted from recent clicks{also}"
+    def _counts(self, catalogue: Catalogue, recent: Rows, listed: Rows) -> Table:
+        return self._current(catalogue).cooccurrence.between(recent, listed)

@@ -1,6 +1,7 @@
-"""ESDRec's network: BiLSTM, self-attention, and dense layers over user and candidate."""
+"""The sequence network: item and word embeddings, an LSTM and self-attention, a sampled softmax."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import torch
@@ -8,127 +9,193 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.gpu import Arrays, Rows, at_once, on
-from models.layers import BiLSTM, pad
-from models.training import Run, adam, batches, fit, in_order, infer
+from models.gpu import Arrays, Rows, on
+from models.layers import pad
+from models.training import Run, adam, batches, device_of, fit, infer
 
 MAX_HISTORY = 20
-_WIDTH = 128
-_HEADS = 4
-_DENSE = (32, 16)
-_NEGATIVES = 128
-_BATCH = 256
-_PAIRS_AT_ONCE = 2**15  # keeps the dense layers' activations in the processor's cache
+TERMS = 24  # of each item
+WIDTH = 64
+_MEMBERS = 2
+_HEADS = 2
+_TEMPERATURE = 0.1
+_OWN_DROPOUT, _DROPOUT = 0.15, 0.25
+_PATIENCE = 16
+_NEGATIVES = 1_024
+_BATCH_CLICKS = 2_048
+_RATE = 0.003
+_EPOCHS = 16
+_CLICKS_TO_READ = 8_000_000  # a large log needs fewer passes
 
-Example = tuple[Sequence[int], int]  # the clicks before, and the click to predict
+History = Sequence[int]  # rows of the catalogue, whose row 0 is padding
+
+
+class Items(nn.Module):
+    """What the network is told of each row of the catalogue."""
+
+    def __init__(
+        self, trained: NDArray[np.integer], terms: NDArray[np.integer], weights: NDArray[np.float32]
+    ) -> None:
+        super().__init__()
+        self.trained = nn.Buffer(torch.from_numpy(trained))  # its own embedding; 0 if it is new
+        self.terms = nn.Buffer(torch.from_numpy(terms))  # (rows, TERMS)
+        self.weights = nn.Buffer(torch.from_numpy(weights))
+
+
+class _Member(nn.Module):
+    def __init__(self, items: int, terms: int) -> None:
+        super().__init__()
+        self.own = nn.Parameter(0.02 * torch.randn(items, WIDTH))
+        self.words = nn.Parameter(0.1 * torch.randn(terms, WIDTH))
+        self.own_dropout = nn.Dropout(
+            _OWN_DROPOUT
+        )  # whole embeddings, so that words can stand alone
+        self.dropout = nn.Dropout(_DROPOUT)
+        self.lstm = nn.LSTM(WIDTH, WIDTH, batch_first=True)
+        self.query_and_key = nn.Linear(WIDTH, 2 * WIDTH, bias=False)
+        # It starts as a mean of the history, with weights that fall with a click's age.
+        ages = torch.arange(MAX_HISTORY).log1p()
+        self.age_bias = nn.Parameter(-torch.arange(1, _HEADS + 1).unsqueeze(1) * ages)
+        self.from_mean = nn.Linear(WIDTH, WIDTH, bias=False)
+        self.from_state = nn.Linear(WIDTH, WIDTH)
+        nn.init.zeros_(self.from_mean.weight)
+        nn.init.zeros_(self.from_state.weight)
+
+    def items(self, items: Items, rows: Tensor) -> Tensor:
+        trained = items.trained[rows]
+        own = functional.embedding(trained, self.own)
+        own = own * self.own_dropout((trained > 0).to(own.dtype)).unsqueeze(1)
+        worded = functional.embedding_bag(
+            items.terms[rows], self.words, per_sample_weights=items.weights[rows], mode="sum"
+        )
+        return functional.normalize(own + worded, dim=1)
+
+    def users(self, viewed: Tensor) -> Tensor:
+        """(users, time, WIDTH) to the same: at each click, from that click and earlier ones."""
+        users, length, _ = viewed.shape
+        viewed = self.dropout(viewed)
+        states = self.lstm(viewed * WIDTH**0.5)[0]
+        time = torch.arange(length, device=viewed.device)
+        ages = time.unsqueeze(1) - time
+        bias = functional.embedding(ages.clamp(min=0), self.age_bias.T).permute(2, 0, 1)
+        heads = self.query_and_key(states).view(users, length, 2, _HEADS, -1)
+        queries, keys = heads.permute(2, 0, 3, 1, 4)
+        attention = (queries @ keys.mT / WIDTH + bias).masked_fill(ages < 0, -torch.inf).softmax(3)
+        mean = attention.mean(1) @ viewed
+        mixed = mean + self.from_mean(mean) + 0.3 * self.from_state(self.dropout(states))
+        return functional.normalize(mixed, dim=2)
 
 
 class Network(nn.Module):
-    def __init__(self, words: int, dimensions: int) -> None:
+    """Members that learn side by side from different starts. Their scores are averaged."""
+
+    def __init__(self, items: int, terms: int) -> None:
         super().__init__()
-        self.words: Tensor
-        self.register_buffer("words", torch.zeros(words, dimensions))  # Word2Vec, not trained here
-        self.lstm = BiLSTM(dimensions, _WIDTH // 2)
-        self.attention = nn.MultiheadAttention(_WIDTH, _HEADS, batch_first=True)
-        self.dropout = nn.Dropout(0.1)
-        self.preference = nn.Linear(_WIDTH, dimensions)
-        # The first dense layer, over [user, candidate, user × candidate], in its three parts.
-        self.from_user = nn.Linear(dimensions, _DENSE[0])
-        self.from_candidate = nn.Linear(dimensions, _DENSE[0], bias=False)
-        self.from_product = nn.Linear(dimensions, _DENSE[0], bias=False)
-        self.dense = nn.Sequential(
-            nn.ReLU(), nn.Linear(*_DENSE), nn.ReLU(), nn.Linear(_DENSE[1], 1)
+        self.members = [_Member(items, terms) for _ in range(_MEMBERS)]
+        self.registered = nn.ModuleList(self.members)
+
+    @torch.no_grad()
+    def vectors(self, items: Items) -> Tensor:
+        """Of every item, with length 1."""
+        rows = torch.arange(len(items.trained), device=device_of(self))
+        return torch.cat([member.items(items, rows) for member in self.members], 1).div(
+            _MEMBERS**0.5
         )
 
-    def users(self, rows: Tensor, texts: Tensor) -> Tensor:
-        """Padded histories of rows of `texts` (whose row 0 is padding) to (users, dimensions)."""
-        real = rows > 0
-        states = self.lstm(self.dropout(texts[rows]), real)
-        # Only the last click's place in the self-attention is read, so only it is computed.
-        last = states.gather(1, (real.sum(1) - 1).view(-1, 1, 1).expand(-1, 1, _WIDTH))
-        attended, _ = self.attention(
-            last, states, states, key_padding_mask=~real, need_weights=False
-        )
-        users: Tensor = self.preference(self.dropout(last + attended).squeeze(1))
-        return users
-
-    def scores(self, users: Tensor, candidates: Tensor) -> Tensor:
-        """Every user against every candidate: (users, candidates)."""
-        weights = users.unsqueeze(1) * self.from_product.weight + self.from_candidate.weight
-        first = functional.linear(
-            candidates, weights.flatten(0, 1), self.from_user(users).flatten()
-        )
-        scores: Tensor = self.dense(first.view(len(candidates), len(users), -1))
-        return scores.squeeze(2).T
-
-    def paired_scores(self, users: Tensor, candidates: Tensor) -> Tensor:
-        """Each user against the candidate in the same row: (users,)."""
-        first = self.from_user(users) + self.from_candidate(candidates)
-        scores: Tensor = self.dense(first + self.from_product(users * candidates))
-        return scores.squeeze(1)
-
-    def rank(self, histories: Sequence[Sequence[int]], texts: Tensor) -> NDArray[np.float32]:
-        """Log-probabilities of the next click: (users, items), with no column for the padding."""
-        pairs = at_once(_PAIRS_AT_ONCE, texts.device)
-
-        def answer(rows: Rows) -> Tensor:
-            [recent] = on(texts.device, [pad([histories[row][-MAX_HISTORY:] for row in rows])])
-            users = self.users(recent, texts)
-            parts = texts[1:].split(max(1, pairs // len(histories)))
-            return torch.cat([self.scores(users, part) for part in parts], 1).log_softmax(1)
-
-        return infer(answer, [np.arange(len(histories))], len(texts) - 1)
+    @torch.no_grad()
+    def scores(self, histories: Sequence[History], vectors: Tensor) -> Tensor:
+        """Logits of the next click: (users, items)."""
+        [rows] = on(vectors.device, [pad([history[-MAX_HISTORY:] for history in histories])])
+        last = torch.arange(len(rows), device=rows.device), (rows > 0).sum(1) - 1
+        parts = (vectors[rows] * _MEMBERS**0.5).split(WIDTH, dim=2)
+        users = [member.users(part)[last] for member, part in zip(self.members, parts, strict=True)]
+        return torch.cat(users, 1).div(_TEMPERATURE * _MEMBERS**0.5) @ vectors.T
 
 
-def examples(histories: Sequence[Sequence[int]]) -> list[Example]:
-    """Each click with what came before it. A BiLSTM sees all its input, so that ends there."""
+def windows(histories: Sequence[History]) -> list[History]:
+    """So that each click but a user's first is a target once."""
     return [
-        (history[max(0, end - MAX_HISTORY) : end], history[end])
+        history[max(0, end - MAX_HISTORY - 1) : end]
         for history in histories
-        for end in range(1, len(history))
+        for end in range(len(history), 1, -MAX_HISTORY)
     ]
 
 
 def train(
     network: Network,
-    texts: Tensor,
-    training: Sequence[Example],
-    held_out: Sequence[Example],
+    items: Items,
+    histories: Sequence[History],
+    held_out: Sequence[History] | int,
     rng: np.random.Generator,
     run: Run,
-) -> None:
-    def arrays(source: Sequence[Example], rows: Rows, rng: np.random.Generator) -> Arrays:
-        chosen = [source[row] for row in rows.tolist()]
-        others = rng.choice(len(texts) - 1, min(_NEGATIVES, len(texts) - 1), replace=False) + 1
-        histories = pad([history[-MAX_HISTORY:] for history, _ in chosen])
-        return histories, np.array([target for _, target in chosen]), others
+) -> int:
+    """Keep the epoch that best ranks the last clicks of `held_out`, or stop at that epoch."""
+    training = windows(histories)
+    lengths = np.array([len(window) for window in training])
+    clicks = np.fromiter(chain.from_iterable(training), np.int64)
+    chances = np.sqrt(1 + np.bincount(clicks, minlength=len(items.trained)))
+    chances[0] = 0
+    bounds = (chances / chances.sum()).cumsum()
+    negatives = min(_NEGATIVES, len(chances))
+    [expected] = on(run.device, [np.log(negatives * chances / chances.sum() + 1e-9, dtype="f")])
+    size = np.clip(len(clicks) // 60, 128, _BATCH_CLICKS)  # a small log still gets enough steps
+    epochs = int(np.clip(_CLICKS_TO_READ // len(clicks), 4, _EPOCHS))
+    rates = [_RATE * min(1, 2 * (1 - epoch / epochs)) for epoch in range(epochs)]
 
-    def losses(histories: Tensor, targets: Tensor, others: Tensor) -> Tensor:
-        """Softmax cross-entropy of each target against a uniform sample of the catalogue."""
-        users = network.users(histories, texts)
-        wrong = network.scores(users, texts[others])
-        wrong = wrong.masked_fill(targets.unsqueeze(1) == others, -torch.inf)
-        right = network.paired_scores(users, texts[targets]).unsqueeze(1)
-        return -torch.cat([right, wrong], 1).log_softmax(1)[:, 0]
+    def epoch_batches() -> Iterator[Rows]:
+        """Windows of one length each, so there is no padding."""
+        groups = {n: rng.permutation(np.flatnonzero(lengths == n)) for n in np.unique(lengths)}
+        parts = [
+            part
+            for length, rows in groups.items()
+            for part in np.array_split(rows, -(-len(rows) * length // size))
+        ]
+        return (parts[number] for number in rng.permutation(len(parts)))
 
-    def held_out_loss() -> float:
-        same_sample = np.random.default_rng(0)
-        found = infer(
-            lambda rows: losses(*on(run.device, arrays(held_out, rows, same_sample))),
-            in_order(len(held_out), 64),
-        )
-        return float(found.mean())
+    def arrays(rows: Rows) -> Arrays:
+        others = np.searchsorted(bounds[:-1], rng.random(negatives), side="right")
+        return pad([training[row] for row in rows.tolist()]), others
 
-    lengths = np.array([len(history) for history, _ in training])
-    size = int(np.clip(len(training) // 100, 16, _BATCH))  # a small log still gets enough steps
-    fit(
+    def loss(viewed: Tensor, others: Tensor) -> Tensor:
+        """Softmax against a sample of the catalogue, corrected for how it was drawn."""
+        total = expected.new_zeros(())
+        for member in network.members:
+            vectors = member.items(items, torch.cat([viewed.flatten(), others]))
+            steps, wrong = vectors.split([viewed.numel(), len(others)])
+            steps = steps.view(*viewed.shape, WIDTH)
+            users = member.users(steps[:, :-1]).flatten(0, 1) / _TEMPERATURE
+            right = (users * steps[:, 1:].flatten(0, 1)).sum(1)
+            rivals = torch.addmm(-expected[others], users, wrong.T).logsumexp(1)
+            total = total + functional.softplus(rivals - right).sum() / size
+        return total
+
+    def held_out_loss(held_out: Sequence[History]) -> float:
+        vectors = network.vectors(items)
+
+        def gains(rows: Rows) -> Tensor:
+            before = [held_out[row][:-1] for row in rows]
+            scores = network.scores(before, vectors)
+            seen, target = on(run.device, [pad(before), pad([held_out[row][-1:] for row in rows])])
+            right = scores.gather(1, target)
+            return 1 / (2 + (scores.scatter_(1, seen, -torch.inf) > right).sum(1)).log2()
+
+        parts = batches(np.array([len(each) for each in held_out]), users_at_once(len(vectors)))
+        return 1 - float(infer(gains, parts).mean())
+
+    return fit(
         network,
-        [adam(network)],
-        lambda: batches(lengths, size, rng),
-        lambda *batch: losses(*batch).mean(),
-        held_out_loss,
-        arrays=lambda rows: arrays(training, rows, rng),
-        epochs=20,
-        patience=3,
+        [adam(network, fused=True)],
+        epoch_batches,
+        loss,
+        None if isinstance(held_out, int) else lambda: held_out_loss(held_out),
+        arrays=arrays,
+        rates=rates,
+        epochs=held_out if isinstance(held_out, int) else epochs,
+        patience=_PATIENCE,
         run=run,
     )
+
+
+def users_at_once(items: int) -> int:
+    """So that a table of their scores stays small, whatever the size of the catalogue."""
+    return int(np.clip(2**22 // items, 8, 128))

@@ -1,0 +1,105 @@
+"""How good the models are on the stored events."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import groupby
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+from rich.table import Table
+
+from agristream.commands.models import epochs_shown
+from agristream.output import whole_file
+from agristream.services import database
+from agristream.settings import read_settings
+from agristream.terminal import progress, say, screen, write_lines
+from models.recommender.evaluation import LONGEST, Figures, evaluate
+from models.training import Run, choose_device
+from schemas.errors import FileError, TooLittleData
+from store import records
+from streams import training
+
+_PROTOCOLS = {
+    "last-two": "Last click hidden; trained without each user's last two, as papers do",
+    "last": "Last click hidden; trained on all the others",
+    "time": "Trained on the oldest 90% of clicks; each later user's last click hidden",
+}
+_PLOTS = (".png", ".svg", ".pdf")
+
+
+def live_model(name: str, as_json: bool) -> None:
+    settings = read_settings()
+    with database(settings) as connection:
+        loss_name, rows, losses = training.assess(connection, name, settings.device)
+    if as_json:
+        write_lines(
+            msgspec.json.encode(
+                {"method": method, "rows": rows, "measure": loss_name, "loss": loss}
+            )
+            for method, loss in losses.items()
+        )
+        return
+    table = Table("Method", loss_name, title=f"On {rows:,} held-out rows", box=None)
+    for method, loss in losses.items():
+        table.add_row(method, f"{loss:.4f}")
+    screen.print(table)
+
+
+def recommender(
+    protocols: Sequence[Any], paper: bool, ablation: bool, plot: Path | None, as_json: bool
+) -> None:
+    if plot and plot.suffix.lower() not in _PLOTS:
+        raise FileError(f"{plot} must end in one of {', '.join(_PLOTS)}")
+    settings, found = read_settings(), list[Figures]()
+    with ExitStack() as stack:
+        file = stack.enter_context(whole_file(plot, overwrite=True)) if plot else None
+        with database(settings) as connection:
+            items, log = list(records.items.all(connection)), training.click_log(connection)
+        for protocol in dict.fromkeys(protocols):
+            with progress(f"Evaluating by {protocol}") as bar:
+                run = Run(choose_device(settings.device), report=epochs_shown(bar))
+                try:
+                    figures = list(evaluate(items, log, protocol, run, paper, ablation))
+                except TooLittleData as reason:
+                    say(f"{protocol} skipped: {reason}")
+                    continue
+            found += figures
+            if as_json:
+                write_lines(map(msgspec.json.encode, figures))
+            else:
+                _show(figures)
+        if not found:
+            raise TooLittleData("there are too few clicks to evaluate on")
+        if plot and file:
+            _draw(found, file, plot.suffix[1:].lower())
+
+
+def _show(figures: Sequence[Figures]) -> None:
+    screen.print(f"\n{_PROTOCOLS[figures[0].protocol]} ({figures[0].users:,} users)", style="bold")
+    table = Table("Method", "Recall@10", "NDCG@10", "MRR@10", "Coverage", box=None)
+    for each in figures:
+        numbers = (f"{number:.4f}" for number in (each.recall, each.ndcg, each.mrr))
+        table.add_row(each.method, *numbers, f"{each.coverage:.1%}")
+    screen.print(table)
+
+
+def _draw(figures: Sequence[Figures], file: IO[bytes], kind: str) -> None:
+    from matplotlib.figure import Figure
+
+    groups = [list(group) for _, group in groupby(figures, lambda each: each.protocol)]
+    figure = Figure(figsize=(11, 4 * len(groups)), layout="constrained")
+    for group, row in zip(groups, figure.subplots(len(groups), 2, squeeze=False), strict=True):
+        for axes, measure in zip(row, ("Recall", "MRR"), strict=True):
+            for each in group:
+                curve = each.recall_curve if measure == "Recall" else each.mrr_curve
+                main = each.method in ("popularity", "item-CF", "default", "paper")
+                axes.plot(
+                    range(1, LONGEST + 1), curve, "o-" if main else ":", label=each.method, ms=3
+                )
+            axes.set(xlabel="N", ylabel=f"{measure}@N", xticks=[1, *range(5, LONGEST + 1, 5)])
+            axes.set_ylim(bottom=0)
+            axes.grid(alpha=0.3)
+        row[0].set_title(_PROTOCOLS[group[0].protocol], loc="left", fontsize=9)
+        row[1].legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
+    figure.savefig(file, format=kind)

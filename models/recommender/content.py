@@ -1,0 +1,139 @@
+"""How alike two items are by their metadata, from 0 to 1. Nothing here is learned from clicks."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from models.recommender.features import classes, phrases, words
+from models.recommender.sparse import BUCKETS, Rows, Table, pair_products, stack
+from schemas.events import Item
+
+_MAX_TERMS = 128  # of each kind, for one item: the first ones
+_COMMON = 2_000  # items. A word in more of them is not searched by
+_GAP_DAYS = 365.0  # the gap between two ranges over which their relevance falls to 1/e of itself
+
+Bag = NDArray[np.float32]  # (2, terms): each term's bucket, and its weight
+
+
+class _Bags(NamedTuple):
+    item: Item
+    title: Bag
+    text: Bag
+    phrases: Bag
+    classes: Bag
+    shares: Bag
+    paths: Bag
+
+
+def _bag(weights: dict[str, float] | Counter[str]) -> Bag:
+    kept = list(islice(weights, _MAX_TERMS))
+    buckets = [zlib.crc32(term.encode()) % BUCKETS for term in kept]
+    return np.array([buckets, [weights[term] for term in kept]], dtype=np.float32)
+
+
+def _read(item: Item) -> _Bags:
+    title, shares = words(item.title), classes(item)
+    return _Bags(
+        item,
+        _bag(Counter(title)),
+        _bag(Counter(title + words(item.description))),
+        _bag(Counter(phrases(title))),
+        _bag(Counter(shares.keys())),
+        _bag(shares),
+        _bag(Counter(path.casefold() for path in item.categories)),
+    )
+
+
+def _tf_idf(bags: Iterable[Bag]) -> csr_array:
+    """Rows of length 1."""
+    matrix = stack(bags)
+    rarity = 1 + np.log(matrix.shape[0] / (1 + np.bincount(matrix.indices, minlength=BUCKETS)))
+    matrix.data = (1 + np.log(matrix.data)) * rarity.astype(np.float32)[matrix.indices]
+    matrix.data /= np.repeat(np.sqrt((matrix * matrix).sum(1)), np.diff(matrix.indptr))
+    return matrix
+
+
+class Content:
+    """Of one edition of the catalogue. Only items that differ from `earlier` are read again."""
+
+    def __init__(self, items: Sequence[Item], edition: object, earlier: "Content | None") -> None:
+        known: list[_Bags] = earlier._bags if earlier else []
+        self.edition = edition
+        self._bags: list[_Bags] = [
+            known[row] if row < len(known) and known[row].item is item else _read(item)
+            for row, item in enumerate(items)
+        ]
+        self.title = _tf_idf(bags.title for bags in self._bags)
+        self.text = _tf_idf(bags.text for bags in self._bags)
+        self.phrases = _tf_idf(bags.phrases for bags in self._bags)
+        self.classes = _tf_idf(bags.classes for bags in self._bags)
+        self._members = stack(bags.classes for bags in self._bags)
+        self._shares = stack(bags.shares for bags in self._bags)
+        self._paths = stack(bags.paths for bags in self._bags)
+        self._by_word = self.text.T.tocsr()
+        counts = np.diff(self._by_word.indptr)
+        self._by_word.data[np.repeat(counts > _COMMON, counts)] = 0
+        self._by_word.eliminate_zeros()
+        self._start, self._end = _ranges(items)
+
+    @cached_property
+    def _by_class(self) -> csr_array:
+        return self._members.T.tocsr()
+
+    def worded_like(self, mixtures: csr_array) -> csr_array:
+        """Of weighted sums of items, with every item that shares an uncommon word."""
+        return mixtures @ self.text @ self._by_word
+
+    def taxonomy(self, history: Rows, candidates: Rows) -> Table:
+        """How far down the history item's paths the candidate follows, as a mean of the paths."""
+        return pair_products(self._shares, history, self._members, candidates)
+
+    def same_topic(self, history: Rows, candidates: Rows) -> NDArray[np.bool_]:
+        """Whether they have a whole path in common."""
+        return pair_products(self._paths, history, self._paths, candidates) > 0
+
+    def taxonomy_of_all(self, row: int) -> Table:
+        return np.asarray((self._shares[[row]] @ self._by_class).toarray()[0])
+
+    def time(self, ours: Rows | int, theirs: Rows | slice) -> Table:
+        """Above 0.5 where the ranges intersect, at most 0.5 where they touch or lie apart."""
+        start, end = self._start[ours], self._end[ours]
+        other_start, other_end = self._start[theirs], self._end[theirs]
+        shared = np.minimum(end, other_end) - np.maximum(start, other_start)  # negative: a gap
+        spanned = np.maximum(end, other_end) - np.minimum(start, other_start)
+        relevance = np.where(
+            ((start < other_end) & (other_start < end)) | (spanned == 0),
+            0.5 + 0.5 * (shared + 1) / (spanned + 1),
+            0.5 * np.exp(np.minimum(shared, 0) / _GAP_DAYS),
+        )
+        return np.asarray(np.nan_to_num(relevance, copy=False), dtype=np.float32)
+
+    def similarity(self, row: int) -> Table:
+        """To every item. Years only weigh on what is alike already."""
+        text, title, classes = (
+            matrix @ matrix[[row]].toarray()[0] for matrix in (self.text, self.title, self.classes)
+        )
+        alike = 0.5 * text + 0.25 * title + 0.25 * classes
+        return np.asarray(alike * (0.75 + 0.25 * self.time(row, slice(None))), dtype=np.float32)
+
+
+def _ranges(items: Sequence[Item]) -> tuple[Table, Table]:
+    """In days. A range that has not ended runs to the catalogue's latest past date."""
+    days = np.array(
+        [
+            [day.toordinal() if day else np.nan for day in (item.start_date, item.end_date)]
+            for item in items
+        ],
+        dtype=np.float32,
+    )
+    latest = days[days <= datetime.now(UTC).toordinal()].max(initial=0)
+    start, end = days.T
+    return start, np.maximum(start, np.fmin(end, latest))

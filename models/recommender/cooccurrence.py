@@ -1,0 +1,86 @@
+"""Which items users view near each other."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, eye_array
+
+from models.recommender.sparse import Rows, Table, pair_products
+
+# What is counted for an item and its neighbour, the last with less weight for busy users.
+NEXT, PREVIOUS, SOON_AFTER, SOON_BEFORE, TOGETHER = range(5)
+
+_SOON, _NEAR = 6, 20  # clicks apart, at most
+_NEIGHBOURS, _PAIRS = 300, 20_000_000  # that are kept for one item, and in all
+
+Arrays = dict[str, NDArray[np.generic]]
+
+
+def count(histories: Sequence[Sequence[int]], items: int) -> Arrays:
+    lengths = np.array([len(history) for history in histories])
+    clicks = np.fromiter(chain.from_iterable(histories), np.int32)
+    left = np.repeat(lengths.cumsum(), lengths) - np.arange(len(clicks))  # this one and those after
+    share = np.repeat(3 / np.sqrt(lengths + 4), lengths).astype(np.float32)
+
+    def pairs(gaps: range, weights: Table, decay: float = 1) -> csr_array:
+        total = csr_array((items, items), dtype=np.float32)
+        for step, gap in enumerate(gaps):
+            first = np.flatnonzero(left > gap)
+            first = first[clicks[first] != clicks[first + gap]]
+            places = clicks[first], clicks[first + gap]
+            total = total + csr_array((weights[first] * decay**step, places), total.shape)
+        return total
+
+    near = pairs(range(1, _NEAR + 1), share)
+    together = _strongest(near + near.T, min(_NEIGHBOURS, max(10, _PAIRS // items)))
+    ours = np.repeat(np.arange(items, dtype=np.int32), np.diff(together.indptr))
+    counts = np.zeros((together.nnz, 5), dtype=np.float16)  # as log(1 + count)
+    counts[:, TOGETHER] = np.log1p(together.data)
+    for after, before, gaps in (
+        (NEXT, PREVIOUS, range(1, 2)),
+        (SOON_AFTER, SOON_BEFORE, range(2, _SOON + 1)),
+    ):
+        found = pairs(gaps, np.ones_like(share), decay=0.7)
+        if together.nnz:
+            counts[:, after] = np.log1p(found[ours, together.indices])
+            counts[:, before] = np.log1p(found[together.indices, ours])
+    latest = np.bincount(clicks[left <= 2], minlength=items)
+    return {
+        "ends": together.indptr.astype(np.int32),
+        "neighbours": together.indices.astype(np.int32),
+        "counts": counts,
+        "clicks": np.stack([np.bincount(clicks, minlength=items), latest], 1).astype(np.float32),
+    }
+
+
+def _strongest(matrix: csr_array, most: int) -> csr_array:
+    for row in np.flatnonzero(np.diff(matrix.indptr) > most):
+        weights = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
+        weights[np.argsort(-weights, kind="stable")[most:]] = 0
+    matrix.eliminate_zeros()
+    return matrix
+
+
+class Cooccurrence:
+    """The counts, for a catalogue whose rows were these `trained` rows (0 for a new item)."""
+
+    def __init__(self, arrays: Arrays, trained: Rows) -> None:
+        size, counts = len(arrays["clicks"]), arrays["counts"]
+        self._counts = np.concatenate([np.zeros((1, 5), counts.dtype), counts])
+        numbers = np.arange(1, len(self._counts), dtype=np.int32)
+        stored = csr_array((numbers, arrays["neighbours"], arrays["ends"]), (size, size))
+        self._numbers = stored[trained][:, trained]  # of each pair's row in `_counts`
+        self._identity = eye_array(len(trained), dtype=np.int32, format="csr")
+        self.together = self._numbers.copy()
+        self.together.data = self._counts[self._numbers.data, TOGETHER].astype(np.float32)
+        # All clicks, and those among a user's last two.
+        self.clicks: Table = arrays["clicks"][trained].astype(np.float32)
+
+    def between(self, history: Rows, candidates: Rows) -> Table:
+        """log(1 + count): (users, candidates, history, 5)."""
+        numbers = pair_products(self._numbers, history, self._identity, candidates)
+        counts = np.zeros((*numbers.shape, 5), dtype=np.float32)
+        counts[numbers > 0] = self._counts[numbers[numbers > 0].astype(np.intp, copy=False)]
+        return counts

@@ -1,0 +1,1 @@
+"""ESDRec as its paper describes it, for `train --variant paper` and for comparison."""

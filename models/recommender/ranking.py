@@ -1,0 +1,131 @@
+"""What both variants share: their data, and the way from scores to lists."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from models.base import Floats, Spec, Split, TrainedModel, draw, require
+from models.gpu import within_memory
+from models.layers import pad
+from models.recommender.catalogue import Catalogue
+from models.recommender.fallback import LIST_LENGTH, Popular
+from models.recommender.fusion import RECENT
+from models.recommender.network import users_at_once
+from models.recommender.reasons import explain
+from models.recommender.sparse import Rows, Table
+from models.training import batches
+from schemas.events import Item
+from schemas.results import RecommendedItem
+
+History = Sequence[str]  # item ids, oldest first
+
+_HELD_OUT_SHARE = 0.25  # of users, at most
+
+
+@dataclass(frozen=True)
+class Data(Split[History]):
+    """Of a held-out history, only the last click is held out; the rest is in `train` as well."""
+
+    items: list[Item]
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.items)
+
+
+class Ranker(TrainedModel[Data, Spec]):
+    loss_name = "1 - NDCG@10"
+    baseline_name = "popular items"
+
+    @classmethod
+    def split(cls, items: Iterable[Item], histories: Iterable[tuple[str, History]]) -> Data:
+        data = Data([], [], list(items))
+        known = data.catalogue.rows
+        drawn = [(draw(user), [i for i in clicks if i in known]) for user, clicks in histories]
+        most = np.clip(len(drawn) // 20, 200, 2_000)
+        for number, history in sorted(drawn):
+            if len(history) > 2 and number < _HELD_OUT_SHARE and len(data.held_out) < most:
+                data.held_out.append(history)
+                history = history[:-1]
+            if len(history) > 1:
+                data.train.append(history)
+        require(data, "users with 3 or more clicks on items of the catalogue")
+        return data
+
+    @abstractmethod
+    def _score(
+        self,
+        catalogue: Catalogue,
+        histories: Sequence[Sequence[int]],
+        barred: Sequence[Sequence[int]],
+        allowed: NDArray[np.bool_],
+        k: int,
+    ) -> tuple[Rows, Table]:
+        """For each user at least the best `k` rows with their scores, in any order. Row 0 pads."""
+
+    def _counts(self, catalogue: Catalogue, recent: Rows, listed: Rows) -> Table | None:
+        """Co-occurrences, if the variant has any."""
+        return None
+
+    def recommend(
+        self,
+        catalogue: Catalogue,
+        histories: Sequence[History],
+        barred: Sequence[Collection[str]],
+        k: int = LIST_LENGTH,
+        allowed: NDArray[np.bool_] | None = None,
+    ) -> list[list[RecommendedItem]]:
+        """A list for each history, which must have an item of the catalogue."""
+        known = [catalogue.known(history) for history in histories]
+        open_rows = catalogue.offered if allowed is None else allowed
+        lists: list[list[RecommendedItem]] = [[] for _ in histories]
+
+        def fill(users: Rows) -> None:
+            part = [known[user] for user in users]
+            unwanted = [catalogue.known(barred[user]) for user in users]
+            listed, scores = catalogue.best(
+                *self._score(catalogue, part, unwanted, open_rows, k), k
+            )
+            recent = pad([history[::-1][:RECENT] for history in part])
+            counts = self._counts(catalogue, recent, listed)
+            for user, items in zip(
+                users, explain(catalogue, recent, listed, scores, counts), strict=True
+            ):
+                lists[user] = items
+
+        lengths = np.array([len(history) for history in known])
+        within_memory(fill, batches(lengths, users_at_once(len(catalogue.items))))
+        return lists
+
+    def losses(self, data: Data) -> Floats:
+        before = [history[:-1] for history in data.held_out]
+        return _losses(self.recommend(data.catalogue, before, before), data.held_out)
+
+    @classmethod
+    def baseline_losses(cls, data: Data) -> Floats:
+        users = Counter(item for each in data.train for item in set(each))
+        popular = Popular(users, data.catalogue)
+        return _losses([popular.recommend(set(each[:-1])) for each in data.held_out], data.held_out)
+
+
+def gain(ranks: NDArray[np.number], k: int = LIST_LENGTH) -> Floats:
+    return np.where(ranks <= k, 1 / np.log2(ranks + 1), 0.0)
+
+
+def ranks(lists: Sequence[Sequence[str]], histories: Sequence[History]) -> Floats:
+    """Of each history's last click in its list, from 1; infinite if it is not there."""
+    return np.array(
+        [
+            listed.index(history[-1]) + 1 if history[-1] in listed else np.inf
+            for listed, history in zip(lists, histories, strict=True)
+        ]
+    )
+
+
+def _losses(lists: Sequence[list[RecommendedItem]], histories: Sequence[History]) -> Floats:
+    return 1 - gain(ranks([[item.item_id for item in items] for items in lists], histories))
