@@ -57,7 +57,7 @@ def recommender_ranking(users: int, run: Run) -> Work:
     network, items = _catalogue(run)
     vectors = network.vectors(items)
     return lambda: [
-        network.scores(histories[n : n + step], vectors).topk(150).indices.cpu()
+        network.scores(histories[n : n + step], vectors).topk(200).indices.cpu()
         for n in range(0, users, step)
     ]
 

@@ -19,7 +19,7 @@ _COLUMNS = [
     *(signal for signal, count in SINGLE.items() for _ in range(count)),
     *(signal for _ in range(_POOLS) for signal, count in PAIRED.items() for _ in range(count)),
 ]
-_HIDDEN = 32
+_HIDDEN = 64
 _EPOCHS, _BATCH, _RATE = 20, 64, 0.003
 
 

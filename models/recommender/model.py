@@ -29,7 +29,7 @@ from models.recommender.signals import Signals
 from models.recommender.sparse import Rows, Table
 from models.training import Run, batches, device_of
 
-_CANDIDATES = 150
+_CANDIDATES = 200
 _FUSION_USERS = 30_000  # whose last click the fusion learns from
 _STOPPING_USERS = 6_000  # of those, for early stopping
 # For this share of those users, this share of the items is made to look new.

@@ -19,12 +19,12 @@ WIDTH = 64
 _MEMBERS = 2
 _HEADS = 2
 _TEMPERATURE = 0.1
-_OWN_DROPOUT, _DROPOUT = 0.15, 0.25
-_PATIENCE = 16
+_OWN_DROPOUT, _DROPOUT = 0.4, 0.4
+_PATIENCE = 6
 _NEGATIVES = 1_024
 _BATCH_CLICKS = 2_048
-_RATE = 0.003
-_EPOCHS = 16
+_RATE = 0.002
+_EPOCHS = 12
 _CLICKS_TO_READ = 8_000_000  # a large log needs fewer passes
 
 History = Sequence[int]  # rows of the catalogue, whose row 0 is padding
