@@ -137,3 +137,11 @@ def test_the_commands_list_and_evaluate(portal, tmp_path):
         assert min(others) > 2 * recall[protocol, "popularity"]
     assert "MRR@N" in (tmp_path / "curves.svg").read_text()
     assert len(command.rows("models", "--json")) == 1
+
+
+def test_a_catalogue_with_no_text_is_evaluated_without_the_paper(command, store):
+    store.replay([item(n, title="") for n in range(30)])
+    store.replay([click(u, (u + n % 5) % 30, 400 * n) for u in range(90) for n in range(6)])
+    done = command("evaluate", "recommender", "--protocol", "last", "--json")
+    assert "paper skipped" in done.stderr
+    assert json.loads(done.stdout.splitlines()[-1])["recall"] > 0.9  # not the repeat at the end

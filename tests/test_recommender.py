@@ -92,6 +92,28 @@ def test_held_out_clicks_stay_out_of_training():
     assert Counter(map("".join, data.train)) == {"ab": held, "abc": 100 - held, "xy": 100}
 
 
+def test_held_out_users_only_ever_leave_and_are_held_at_their_last_new_item():
+    items = [Item(item_id=each, title=each) for each in map(str, range(9_000))]
+    log = [(f"u{n}", ["0", "1", str(n), "0"]) for n in range(2, 9_000)]
+    before, after = (Model.split(items, part).held_out for part in (log[:3_000], log))
+    assert {len(each) for each in after} == {3}
+    assert {each[2] for each in after if int(each[2]) < 3_002} < {each[2] for each in before}
+
+
+def test_ranges_in_the_future_are_taken_as_they_are():
+    content = Catalogue([dated("a", 2015, 2100), dated("b", 2040, 2060)]).content
+    assert content.time(1, slice(2, 3)) == pytest.approx([0.5 + 0.5 * 20 / 85], abs=1e-3)
+
+
+def test_a_withdrawal_does_not_have_the_catalogue_read_again():
+    catalogue = Catalogue([item := dated("a", 2000, 2001)])
+    content = catalogue.content
+    catalogue.update([replace(item, withdrawn=True)])
+    assert (catalogue.content is content, catalogue.offered.any()) == (True, False)
+    catalogue.update([replace(item, title="edited")])
+    assert catalogue.content is not content
+
+
 def test_text_is_segmented_and_loses_its_stop_words():
     assert words("长江流域的降水 Fire in the ＡＲＣＴＩＣ") == [
         "长江流域",

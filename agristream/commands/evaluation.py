@@ -1,7 +1,7 @@
 """How good the models are on the stored events."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
@@ -17,7 +17,7 @@ from agristream.terminal import progress, say, screen, write_lines
 from models.recommender.evaluation import LONGEST, Figures, evaluate
 from models.training import Run, choose_device
 from schemas.errors import FileError, TooLittleData
-from store import records
+from store import records, registry
 from streams import training
 
 _PROTOCOLS = {
@@ -56,18 +56,23 @@ def recommender(
         file = stack.enter_context(whole_file(plot, overwrite=True)) if plot else None
         with database(settings) as connection:
             items, log = list(records.items.all(connection)), training.click_log(connection)
+            live = registry.live_version(connection, "recommender")
+        if live and not as_json:
+            with suppress(TooLittleData):
+                live_model("recommender", as_json)
         for protocol in dict.fromkeys(protocols):
             with progress(f"Evaluating by {protocol}") as bar:
                 run = Run(choose_device(settings.device), report=epochs_shown(bar))
+                figures: list[Figures] = []
                 try:
-                    figures = list(evaluate(items, log, protocol, run, paper, ablation))
+                    for each in evaluate(items, log, protocol, run, paper, ablation):
+                        figures.append(each)
                 except TooLittleData as reason:
-                    say(f"{protocol} skipped: {reason}")
-                    continue
+                    say(f"{protocol}{', paper' if figures else ''} skipped: {reason}")
             found += figures
             if as_json:
                 write_lines(map(msgspec.json.encode, figures))
-            else:
+            elif figures:
                 _show(figures)
         if not found:
             raise TooLittleData("there are too few clicks to evaluate on")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 NOTHING = Item(item_id="(nothing)", title="", withdrawn=True)
 
 
+_metadata = attrgetter("title", "description", "categories", "start_date", "end_date")
+
+
 class Catalogue:
     """Row 0 stands for no item, so that it can pad."""
 
@@ -23,7 +27,7 @@ class Catalogue:
         self.items = [NOTHING]
         self.rows: dict[str, int] = {}
         self.offered: NDArray[np.bool_] = np.zeros(1, dtype=bool)  # not withdrawn
-        self.edition = object()  # another after every change
+        self.edition = object()  # another after every change of metadata
         self._content: Content | None = None
         self._id_order = np.zeros(0, dtype=np.intp)
         self.update(items)
@@ -31,8 +35,8 @@ class Catalogue:
     def update(self, items: Iterable[Item]) -> None:
         for item in items:
             row = self.rows.setdefault(item.item_id, len(self.items))
-            if self.items[row : row + 1] != [item]:
-                self.items[row : row + 1] = [item]
+            before, self.items[row : row + 1] = self.items[row : row + 1], [item]
+            if not before or _metadata(before[0]) != _metadata(item):
                 self.edition = object()
         self.offered = np.array([not item.withdrawn for item in self.items])
 

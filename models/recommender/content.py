@@ -3,7 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from schemas.events import Item
 
 _MAX_TERMS = 128  # of each kind, for one item: the first ones
 _COMMON = 2_000  # items. A word in more of them is not searched by
+_NO_END = date(9000, 1, 1).toordinal()  # as catalogues write it
 _GAP_DAYS = 365.0  # the gap between two ranges over which their relevance falls to 1/e of itself
 
 Bag = NDArray[np.float32]  # (2, terms): each term's bucket, and its weight
@@ -30,7 +31,6 @@ class _Bags(NamedTuple):
     phrases: Bag
     classes: Bag
     shares: Bag
-    paths: Bag
 
 
 def _bag(weights: dict[str, float] | Counter[str]) -> Bag:
@@ -48,7 +48,6 @@ def _read(item: Item) -> _Bags:
         _bag(Counter(phrases(title))),
         _bag(Counter(shares.keys())),
         _bag(shares),
-        _bag(Counter(path.casefold() for path in item.categories)),
     )
 
 
@@ -77,7 +76,7 @@ class Content:
         self.classes = _tf_idf(bags.classes for bags in self._bags)
         self._members = stack(bags.classes for bags in self._bags)
         self._shares = stack(bags.shares for bags in self._bags)
-        self._paths = stack(bags.paths for bags in self._bags)
+        self._paths = _paths(items)
         self._by_word = self.text.T.tocsr()
         counts = np.diff(self._by_word.indptr)
         self._by_word.data[np.repeat(counts > _COMMON, counts)] = 0
@@ -125,8 +124,16 @@ class Content:
         return np.asarray(alike * (0.75 + 0.25 * self.time(row, slice(None))), dtype=np.float32)
 
 
+def _paths(items: Sequence[Item]) -> csr_array:
+    """Numbered and not hashed, because a reason rests on them."""
+    numbers: dict[str, int] = {}
+    paths = [numbers.setdefault(p.casefold(), len(numbers)) for i in items for p in i.categories]
+    ends = np.cumsum([0, *(len(item.categories) for item in items)])
+    return csr_array((np.ones(len(paths), np.float32), paths, ends), (len(items), len(numbers) + 1))
+
+
 def _ranges(items: Sequence[Item]) -> tuple[Table, Table]:
-    """In days. A range that has not ended runs to the catalogue's latest past date."""
+    """In days. A range with no end runs to the catalogue's latest past date."""
     days = np.array(
         [
             [day.toordinal() if day else np.nan for day in (item.start_date, item.end_date)]
@@ -136,4 +143,4 @@ def _ranges(items: Sequence[Item]) -> tuple[Table, Table]:
     )
     latest = days[days <= datetime.now(UTC).toordinal()].max(initial=0)
     start, end = days.T
-    return start, np.maximum(start, np.fmin(end, latest))
+    return start, np.maximum(start, np.where(end < _NO_END, end, latest))

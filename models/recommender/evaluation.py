@@ -1,7 +1,7 @@
 """Trains each method on part of a log, and has it rank the whole catalogue for a hidden click."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from models.recommender.catalogue import Catalogue
 from models.recommender.fallback import LIST_LENGTH, Popular
 from models.recommender.model import Model
 from models.recommender.network import users_at_once
-from models.recommender.ranking import History, Ranker, gain, ranks
+from models.recommender.ranking import History, Ranker, gain, last_discovery, ranks
 from models.training import Run
 from schemas.errors import TooLittleData
 from schemas.events import Item
@@ -54,7 +54,7 @@ class Trial:
     tests: list[History]  # each ends with its hidden click
 
 
-def trial(log: Log, protocol: Protocol) -> Trial:
+def trial(log: Log, protocol: Protocol, barred: Container[str] = ()) -> Trial:
     if protocol == "time":
         times = [when for _, visits in log for _, when in visits] or [0]
         cut = int(np.quantile(times, 1 - _FUTURE_SHARE, method="lower"))
@@ -65,7 +65,7 @@ def trial(log: Log, protocol: Protocol) -> Trial:
     for (user, visits), count in zip(log, known, strict=True):
         history = [item for item, _ in visits]
         training.append((user, history[:count]))
-        if len(history) > max(count, 1):
+        if len(history) > max(count, 1) and history[-1] not in barred:
             tests.append((draw(user), history))
     if not tests:
         raise TooLittleData("no user has a click to hide and an earlier one")
@@ -75,8 +75,10 @@ def trial(log: Log, protocol: Protocol) -> Trial:
 def evaluate(
     items: list[Item], log: Log, protocol: Protocol, run: Run, paper: bool, ablation: bool
 ) -> Iterator[Figures]:
-    offered = {item.item_id for item in items}
-    split = trial([(u, [v for v in visits if v[0] in offered]) for u, visits in log], protocol)
+    withdrawn = {item.item_id: item.withdrawn for item in items}
+    log = [(user, [visit for visit in visits if visit[0] in withdrawn]) for user, visits in log]
+    log = [(u, visits[: last_discovery([item for item, _ in visits]) + 1]) for u, visits in log]
+    split = trial(log, protocol, barred={key for key, gone in withdrawn.items() if gone})
     data = Model.split(items, split.training)
     catalogue, before = data.catalogue, [history[:-1] for history in split.tests]
     histories = [history for _, history in split.training]

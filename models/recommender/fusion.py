@@ -69,16 +69,17 @@ def train(
 ) -> None:
     """On (users, candidates, columns), in which each user's first candidate was their next click.
 
-    A row of NaN is no candidate. A column that never varies is left out, as nothing is known of it.
+    A row of NaN is no candidate. A column that is always 0 is left out, as nothing is known of it.
     """
     real = ~examples[:, :, 0].isnan()
-    examples = examples.nan_to_num()
-    wanted = torch.tensor([signal not in without for signal in _COLUMNS])
-    fusion.used.copy_(wanted & (examples.abs().amax((0, 1)) > 0) if len(examples) else wanted)
+    used = torch.tensor([signal not in without for signal in _COLUMNS])
+    if len(examples):
+        used &= torch.stack([(part.abs() > 0).any(1).any(0) for part in examples.split(512)]).any(0)
+    fusion.used.copy_(used)
     examples, real = examples.to(run.device), real.to(run.device)
 
     def loss(rows: Tensor) -> Tensor:
-        scores = fusion(examples[rows]).masked_fill(~real[rows], -torch.inf)
+        scores = fusion(examples[rows].float().nan_to_num()).masked_fill(~real[rows], -torch.inf)
         mean: Tensor = -scores.log_softmax(1)[:, 0].mean()
         return mean
 

@@ -24,10 +24,11 @@ from models.recommender.catalogue import Catalogue
 from models.recommender.fusion import Fusion
 from models.recommender.network import History, Items, Network
 from models.recommender.paper import model as paper
-from models.recommender.ranking import Data, Ranker
+from models.recommender.ranking import Data, Ranker, last_discovery
 from models.recommender.signals import Signals
 from models.recommender.sparse import Rows, Table
 from models.training import Run, batches, device_of
+from schemas.errors import TooLittleData
 
 _CANDIDATES = 200
 _FUSION_USERS = 30_000  # whose last click the fusion learns from
@@ -59,6 +60,7 @@ class Model(Ranker[Spec]):
         self._vocabulary = vocabulary.Vocabulary(spec.terms)
         self._cooccurrence: cooccurrence.Arrays = {}
         self._bound: Signals | None = None
+        self._without: Collection[str] = ()
 
     @classmethod
     def train(cls, data: Data, variant: str, run: Run) -> Any:
@@ -74,11 +76,14 @@ class Model(Ranker[Spec]):
         catalogue, rng = data.catalogue, run.start()
         model = cls(Spec(list(catalogue.rows), vocabulary.choose(data.items)), run.device)
         histories = [catalogue.known(history) for history in data.train]
-        # A user with two clicks would leave the first pass nothing, unless others have more.
-        eligible = [n for n, history in enumerate(histories) if len(history) > 2 or n % 2]
+        ends = [last_discovery(history) for history in histories]
+        # Were every user of two clicks cut short, the first pass might have nothing to learn from.
+        eligible = [n for n, end in enumerate(ends) if end > 1 or (end and n % 2)]
         held = set(rng.permutation(eligible)[:_FUSION_USERS].tolist())
-        shortened = [each[:-1] if n in held else each for n, each in enumerate(histories)]
-        held_out = [histories[n] for n in sorted(held)]
+        shortened = [each[: ends[n]] if n in held else each for n, each in enumerate(histories)]
+        held_out = [histories[n][: ends[n] + 1] for n in sorted(held)]
+        if not held_out:
+            raise TooLittleData("too few users have viewed more than one item")
 
         epochs = model._learn(catalogue, shortened, held_out[:_STOPPING_USERS], rng, run)
         examples = model._examples(catalogue, held_out, rng)
@@ -89,6 +94,7 @@ class Model(Ranker[Spec]):
     def learn_fusion(self, examples: Tensor, run: Run, without: Collection[str] = ()) -> None:
         """Anew, and perhaps without some signals."""
         rng = run.start()
+        self._without = without
         self.network.fusion = Fusion().to(run.device)
         fusion.train(self.network.fusion, examples, rng, Run(run.device), without)
 
@@ -131,6 +137,7 @@ class Model(Ranker[Spec]):
 
     def _current(self, catalogue: Catalogue) -> Signals:
         if self._bound is None or self._bound.content is not catalogue.content:
+            self._bound = None  # or both would be in memory at once
             self._bound = self._signals(catalogue)
         return self._bound
 
@@ -150,7 +157,7 @@ class Model(Ranker[Spec]):
             def add(rows: Rows, signals: Signals = signals, users: list[History] = users) -> None:
                 before = [users[row][:-1] for row in rows]
                 candidates, features = signals(before, before, everything, _CANDIDATES)
-                features = features.cpu()
+                features = features.cpu().half()
                 features[torch.from_numpy(candidates == 0)] = torch.nan
                 user, place = np.nonzero(candidates == [users[row][-1:] for row in rows])
                 found = features[user]
@@ -160,7 +167,7 @@ class Model(Ranker[Spec]):
                 )
                 examples.append(found)
 
-            lengths = np.array([len(history) for history in users])
+            lengths = np.array([len(history) for history in users], dtype=int)
             within_memory(add, batches(lengths, network.users_at_once(size)))
         return torch.cat(examples)
 
@@ -173,7 +180,9 @@ class Model(Ranker[Spec]):
         k: int,
     ) -> tuple[Rows, Table]:
         signals = self._current(catalogue)
-        candidates, features = signals(histories, barred, allowed, max(k, _CANDIDATES))
+        candidates, features = signals(
+            histories, barred, allowed, max(k, _CANDIDATES), self._without
+        )
         with torch.no_grad():
             return candidates, self.network.fusion(features).cpu().numpy()
 

@@ -138,7 +138,8 @@ def train(
     bounds = (chances / chances.sum()).cumsum()
     negatives = min(_NEGATIVES, len(chances))
     [expected] = on(run.device, [np.log(negatives * chances / chances.sum() + 1e-9, dtype="f")])
-    size = np.clip(len(clicks) // 60, 128, _BATCH_CLICKS)  # a small log still gets enough steps
+    # A small log still gets enough steps. Each step touches every item, so many items want few.
+    size = np.clip(len(clicks) // 60, 128, max(_BATCH_CLICKS, len(chances) // 25))
     epochs = int(np.clip(_CLICKS_TO_READ // len(clicks), 4, _EPOCHS))
     rates = [_RATE * min(1, 2 * (1 - epoch / epochs)) for epoch in range(epochs)]
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,7 +24,8 @@ from schemas.results import RecommendedItem
 
 History = Sequence[str]  # item ids, oldest first
 
-_HELD_OUT_SHARE = 0.25  # of users, at most
+# As users come, the cut-off can only fall, so no earlier version has learned a held-out click.
+_HELD_OUT_SHARE, _HELD_OUT_USERS = 0.25, 500
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,11 @@ class Ranker(TrainedModel[Data, Spec]):
         data = Data([], [], list(items))
         known = data.catalogue.rows
         drawn = [(draw(user), [i for i in clicks if i in known]) for user, clicks in histories]
-        most = np.clip(len(drawn) // 20, 200, 2_000)
         for number, history in sorted(drawn):
-            if len(history) > 2 and number < _HELD_OUT_SHARE and len(data.held_out) < most:
-                data.held_out.append(history)
-                history = history[:-1]
+            held = number < _HELD_OUT_SHARE and len(data.held_out) < _HELD_OUT_USERS
+            if held and (end := last_discovery(history)) > 1:
+                data.held_out.append(history[: end + 1])
+                history = history[:end]
             if len(history) > 1:
                 data.train.append(history)
         require(data, "users with 3 or more clicks on items of the catalogue")
@@ -111,6 +112,11 @@ class Ranker(TrainedModel[Data, Spec]):
         users = Counter(item for each in data.train for item in set(each))
         popular = Popular(users, data.catalogue)
         return _losses([popular.recommend(set(each[:-1])) for each in data.held_out], data.held_out)
+
+
+def last_discovery(history: Sequence[Hashable]) -> int:
+    """The place of the last click on an item not seen before. No list offers any other."""
+    return history.index(list(dict.fromkeys(history))[-1]) if history else 0
 
 
 def gain(ranks: NDArray[np.number], k: int = LIST_LENGTH) -> Floats:

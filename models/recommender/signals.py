@@ -1,6 +1,6 @@
 """A user's candidates from the whole catalogue, each with every signal that the fusion weighs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import torch
@@ -34,6 +34,7 @@ class Signals:
         barred: Sequence[History],
         allowed: NDArray[np.bool_],
         count: int,
+        without: Collection[str] = (),
     ) -> tuple[Rows, Tensor]:
         """Each user's candidates, padded with 0, and their features."""
         device = self._vectors.device
@@ -48,7 +49,8 @@ class Signals:
         total, top = unseen.logsumexp(1, keepdim=True), unseen.amax(1, keepdim=True)
         total, top = total.clamp(min=-20), top.clamp(min=-20)
 
-        promise = on(device, [self._promise(recent)])[0].add_(logits)
+        promise = on(device, [self._promise(recent, without)])[0]
+        promise.add_(logits, alpha=int("network" not in without))
         promise = promise.masked_fill_(closed, -torch.inf).scatter_(1, unwanted, -torch.inf)
         best, chosen = promise.topk(min(count, len(closed)), sorted=False)
         chosen = chosen.masked_fill(best == -torch.inf, 0)
@@ -63,15 +65,16 @@ class Signals:
             torch.cat([by_network, single], 2), torch.cat([cosines[None], paired]), viewed > 0
         )
 
-    def _promise(self, recent: Rows) -> Table:
+    def _promise(self, recent: Rows, without: Collection[str]) -> Table:
         """What is added to the network's logits to find candidates that it would overlook."""
         last = recent[:, : len(_LEADS)]
         user, age = np.nonzero(last)
         shape = len(last), len(self._new)
         places = user.astype(np.int32), last[user, age].astype(np.int32)
         leads = csr_array((_LEADS[age], places), shape)
-        promise: Table = self.content.worded_like(4 * leads).toarray()
-        promise += (1.5 * leads @ self.cooccurrence.together).toarray()
+        worded, together = 4 * ("text" not in without), 1.5 * ("co-occurrence" not in without)
+        promise: Table = self.content.worded_like(worded * leads).toarray()
+        promise += (together * leads @ self.cooccurrence.together).toarray()
         return promise
 
     def _single(self, histories: Sequence[History], candidates: Rows) -> Table:
