@@ -10,6 +10,7 @@ from msgspec import inspect
 from schemas.events import Event, Reading
 from schemas.headers import Column, attribute_name
 
+_DAY_NUMBER = re.compile(r"[3-5]\d{4}[.,]\d+")  # a time of day in 1982 to 2064
 _MISSING = {"", ".", "-", "--", "—", "na", "n/a", "#n/a", "nan", "null"}
 _FLAGS = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "y", "是"), True),
@@ -48,6 +49,12 @@ def _flag(cell: str) -> bool:
     if (flag := _FLAGS.get(unicodedata.normalize("NFKC", cell).casefold())) is None:
         raise ValueError(f"is {cell[:40]!r}: write 1 or 0")
     return flag
+
+
+def _time(cell: str) -> str:
+    if _DAY_NUMBER.fullmatch(cell):
+        raise ValueError(f"is {cell}, a spreadsheet's day number: format the column as a date")
+    return cell
 
 
 class RowReader:
@@ -93,6 +100,8 @@ class RowReader:
                 return lambda cell: int(_flag(cell))
             case inspect.VarTupleType():
                 return lambda cell: cell.split("|")
+            case _ if column.field == "timestamp":
+                return _time
             case _ if column.field in ("start_date", "end_date"):
                 return lambda cell: "" if cell.casefold() in _MISSING else cell
         return str

@@ -142,6 +142,11 @@ def test_kind_settles_what_a_header_leaves_open(read):
     assert read("question_id,text\n1,晒田\n", kind=Answer) == [Answer(question_id="1", text="晒田")]
 
 
+def test_a_spreadsheets_day_number_is_not_taken_for_a_second_in_1970(read):
+    serial, position = read("user_id,item_id,timestamp\nu,a,46024.4167\nu,b,46024\n")
+    assert ("day number" in serial.reason, position.timestamp.year) == (True, 1970)
+
+
 def test_a_table_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 100)
     with pytest.raises(FileError, match="split it"):
