@@ -9,4 +9,11 @@ Each folder has the same files:
 The recommender has more, for its signals and its fusion, and keeps the paper's variant in `paper/`.
 """
 
+import os
+
+# Read when PyTorch loads. By default its threads spin for milliseconds while they wait for each
+# other, so training beside one busy process on two cores takes twenty times as long.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
 NAMES = ("recommender", "questions", "crop", "height")

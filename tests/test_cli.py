@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import subprocess
 import sys
 
@@ -25,6 +26,13 @@ def test_the_networks_import_with_only_pytorch_and_numpy():
         "models.questions.network, models.recommender.network"
     )
     assert subprocess.run([sys.executable, "-P", "-c", script]).returncode == 0
+
+
+def test_pytorchs_threads_do_not_spin_against_a_busy_neighbour(command):
+    command.env.pop("GOMP_SPINCOUNT", None)
+    command.env["OMP_DISPLAY_ENV"] = "verbose"
+    counts = re.findall(r"GOMP_SPINCOUNT = '(\d+)'", command("train", "height").stderr)
+    assert set(counts) == {"1000"}
 
 
 def test_replay_sets_bad_lines_aside_once_and_exits_0(command):

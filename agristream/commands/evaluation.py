@@ -25,6 +25,7 @@ _PROTOCOLS = {
     "last": "Last click hidden; trained on all the others",
     "time": "Trained on the oldest 90% of clicks; each later user's last click hidden",
 }
+_MAIN = ("popularity", "item-CF", "default", "paper")
 _PLOTS = (".png", ".svg", ".pdf")
 
 
@@ -96,9 +97,10 @@ def _draw(figures: Sequence[Figures], file: IO[bytes], kind: str) -> None:
     figure = Figure(figsize=(11, 4 * len(groups)), layout="constrained")
     for group, row in zip(groups, figure.subplots(len(groups), 2, squeeze=False), strict=True):
         for axes, measure in zip(row, ("Recall", "MRR"), strict=True):
-            for each in group:
+            # The main methods first, so that they have colours of their own.
+            for each in sorted(group, key=lambda each: each.method not in _MAIN):
                 curve = each.recall_curve if measure == "Recall" else each.mrr_curve
-                main = each.method in ("popularity", "item-CF", "default", "paper")
+                main = each.method in _MAIN
                 axes.plot(
                     range(1, LONGEST + 1), curve, "o-" if main else ":", label=each.method, ms=3
                 )
