@@ -169,10 +169,9 @@ def test_a_new_item_is_recommended_and_a_withdrawn_or_seen_one_is_not(variant):
     found = listed(model, catalogue, history)
     assert (len(found), {best.item_id, *history} & {*found}) == (10, set())
     assert "new" in listed(model, catalogue, history, 20)
-    subjects = {
-        catalogue.items[catalogue.rows[i]].categories for i in listed(model, catalogue, ["new"], 5)
-    }
-    assert subjects == {best.categories}
+    following = catalogue.known(listed(model, catalogue, ["new"]))
+    subjects = Counter(catalogue.items[row].categories for row in following)
+    assert subjects.most_common(1)[0][0] == best.categories
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

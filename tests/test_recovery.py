@@ -148,13 +148,14 @@ def test_a_database_or_backup_of_an_earlier_schema_opens_whole(
     old = new_database()
     with connect(old) as connection, migrating(connection) as move_to:
         connection.execute("CREATE SCHEMA agristream")
-        move_to(revision)
+        move_to("0001")
         connection.execute(
             """INSERT INTO dead_letters (id, user_hash, timestamp, body)
                VALUES ('1', user_hash('u'), '2020-01-01', '{"reason": "kept"}');
                INSERT INTO users VALUES ('u', 1, '["x"]');
                INSERT INTO backlog (result, ids) VALUES ('recommendations', '{u}')"""
         )
+        move_to(revision)
     restore(url, back_up(old, tmp_path / "backup"))
     migrate(old)
     for each in (old, url):
