@@ -244,21 +244,66 @@ def evaluate(
     ] = None,
     paper: Annotated[bool, typer.Option(help="Train the paper's variant too.")] = True,
     ablation: Annotated[bool, typer.Option("--ablation", help="Leave out each signal.")] = False,
+    pairs: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Labelled pairs to test questions on."),
+    ] = None,
     plot: Annotated[
-        Path | None, typer.Option(dir_okay=False, help="For the @N curves: .png, .svg or .pdf.")
+        Path | None, typer.Option(dir_okay=False, help="For the curves: .png, .svg or .pdf.")
     ] = None,
     json: Json = False,
 ) -> None:
-    """Compare a model with its baselines. The recommender is trained anew, and not stored."""
-    if model != "recommender" and (protocol or ablation or plot):
-        raise RequestError("--protocol, --ablation and --plot are for the recommender")
+    """Compare a model with its baselines. What is trained for that is not stored."""
+    if model != "recommender" and (protocol or ablation):
+        raise RequestError("--protocol and --ablation are for the recommender")
+    if model != "questions" and pairs:
+        raise RequestError("--pairs is for questions")
+    if model == "questions":
+        from agristream.commands import questions
+
+        return questions.evaluate(pairs, paper, plot, json)
+    if model != "recommender" and plot:
+        raise RequestError("--plot is for the recommender and for questions")
     from agristream.commands import evaluation
 
-    if model == "recommender":
-        protocols = [str(each) for each in protocol or ("last-two", "time")]
-        evaluation.recommender(protocols, paper, ablation, plot, json)
-    else:
-        evaluation.live_model(str(model), json)
+    if model != "recommender":
+        return evaluation.live_model(str(model), json)
+    protocols = [str(each) for each in protocol or ("last-two", "time")]
+    return evaluation.recommender(protocols, paper, ablation, plot, json)
+
+
+lexicon_app = typer.Typer()
+app.add_typer(lexicon_app, name="lexicon")
+
+
+@lexicon_app.callback(invoke_without_command=True)
+def list_terms(context: typer.Context) -> None:
+    """List the terms that were added to the lexicon, load others, or try them out."""
+    from agristream.commands import questions
+
+    if context.invoked_subcommand is None:
+        questions.show_lexicon()
+
+
+@lexicon_app.command("load")
+def load_terms(
+    file: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="With category, name and synonyms.")
+    ],
+    encoding: Encoding = None,
+) -> None:
+    """Use this table's terms in place of those added before, and match all questions again."""
+    from agristream.commands import questions
+
+    questions.load_lexicon(file, encoding)
+
+
+@lexicon_app.command("read")
+def read_terms(question: str) -> None:
+    """Show the terms that are found in a question."""
+    from agristream.commands import questions
+
+    questions.read_question(question)
 
 
 @app.command()

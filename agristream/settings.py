@@ -63,8 +63,24 @@ class Settings(BaseSettings):
     retention_days: Days = inf
     topic_prefix: str = Field(default="agristream.", pattern=r"^[\w.-]{1,200}$")
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    question_encoder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     cache: Folder = platformdirs.user_cache_path("agristream")
     maven_url: Secret = None
+
+    @property
+    def encoder(self) -> str | None:
+        """A folder, a name on a model hub, or None for no pretrained encoder."""
+        given = self.question_encoder
+        if given.lower() == "none":
+            return None
+        if (folder := Path(given).expanduser()).is_dir():
+            return str(folder)
+        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", given):
+            raise AgristreamError(
+                "AGRISTREAM_QUESTION_ENCODER is no folder, no hub name such as owner/model, and "
+                "not `none`"
+            )
+        return given
 
     @property
     def kafka_protocol(self) -> Protocol:

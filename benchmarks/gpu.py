@@ -20,7 +20,7 @@ from agristream.sample import questions as sample
 from models.crop import network as crop
 from models.height import network as height
 from models.questions import network as questions
-from models.questions.features import Alphabet
+from models.questions.alphabet import Alphabet
 from models.recommender import network as recommender
 from models.recommender.paper import network as paper
 from models.training import Run

@@ -1,4 +1,4 @@
-"""Exact inner-product search among the entries that came earlier than the query."""
+"""Inner-product search among the entries that came earlier than the query."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,95 +7,125 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-Vectors = NDArray[np.float32]
+Vectors = NDArray[np.float16]
 
+EXACT_UP_TO = 50_000  # entries; beyond it they are clustered, and only the nearest cells are read
 _GONE = np.iinfo(np.int64).max
-_DECIMALS = 5  # similarities that differ only by rounding error tie, and the earlier entry wins
-_SPARE = 4  # FAISS cannot filter on a GPU, so it is asked for this many times the neighbours
+_ROUNDING = 1e-5  # how far FAISS's similarities may be from the exact ones
+_SPARE = 2  # a GPU cannot filter, so FAISS is asked for this many times the neighbours
 _QUERIES_AT_ONCE = 256
+_ADDED_AT_ONCE = 50_000
+
+# In queries × dimensions. By default FAISS takes 1,000 queries singly, at 4 times the cost.
+faiss.cvar.distance_compute_blas_threshold = min(faiss.cvar.distance_compute_blas_threshold, 512)
 
 
 class Neighbour(NamedTuple):
-    id: str
+    key: int
     similarity: float
 
 
 class Index:
-    """Each entry has an id, a unit vector and its place in the order of arrival. Not thread-safe.
+    """Each entry has a key, a unit vector and its place in the order of arrival. Not thread-safe.
 
-    A GPU index cannot remove, so a changed entry takes a new slot and its old one is marked gone.
+    A key's vector never changes, and a GPU index cannot remove, so an entry keeps its slot.
+    FAISS only proposes: the order comes from exact products, and so is the same on any device.
     """
 
-    def __init__(self, dimensions: int, use_gpu: bool = True) -> None:
-        self._index: Any = faiss.IndexFlatIP(dimensions)
-        if use_gpu and faiss.get_num_gpus() > 0:
-            self._resources = faiss.StandardGpuResources()  # must live as long as the index
-            self._index = faiss.index_cpu_to_gpu(self._resources, 0, self._index)
-        self._ids: list[str] = []
-        self._slots: dict[str, int] = {}
-        self._arrivals = np.zeros(0, dtype=np.int64)  # by slot; may be longer than is used
+    def __init__(self, dimensions: int, use_gpu: bool = True, exact_up_to: int = EXACT_UP_TO):
+        self._gpu = faiss.StandardGpuResources() if use_gpu and faiss.get_num_gpus() else None
+        self._slots: dict[int, int] = {}
+        # By slot, with room to grow.
+        self._keys, self._arrivals = np.zeros(0, np.int64), np.zeros(0, np.int64)
+        self._vectors: Vectors = np.zeros((0, dimensions), np.float16)
+        self._cluster_beyond = exact_up_to
+        self._use(faiss.IndexFlatIP(dimensions))
 
-    def put(self, ids: Sequence[str], vectors: Vectors, arrivals: Sequence[int]) -> None:
-        """Add entries, or replace those with the same ids."""
-        self.remove(ids)
-        first, end = len(self._ids), len(self._ids) + len(ids)
-        if end > len(self._arrivals):
-            self._arrivals = np.resize(self._arrivals, 2 * end)
-        self._index.add(vectors)
-        self._arrivals[first:end] = arrivals
-        self._ids += ids
-        self._slots.update(zip(ids, range(first, end), strict=True))
+    def put(self, keys: Sequence[int], vectors: Vectors, arrivals: Sequence[int]) -> None:
+        """Add entries, or give those that it has a new place in the order."""
+        slots = [self._slots.setdefault(key, len(self._slots)) for key in keys]
+        if (short := len(self._slots) - len(self._keys)) > 0:
+            room = short + len(self._keys) // 4
+            self._keys = np.pad(self._keys, (0, room))
+            self._arrivals = np.pad(self._arrivals, (0, room))
+            self._vectors = np.pad(self._vectors, ((0, room), (0, 0)))
+        self._keys[slots], self._vectors[slots], self._arrivals[slots] = keys, vectors, arrivals
 
-    def remove(self, ids: Sequence[str]) -> None:
-        self._arrivals[[self._slots.pop(each) for each in ids if each in self._slots]] = _GONE
+    def remove(self, keys: Sequence[int]) -> None:
+        self._arrivals[[self._slots[key] for key in keys if key in self._slots]] = _GONE
 
-    def vectors(self, ids: Sequence[str]) -> Vectors:
-        return self._stored(np.array([self._slots[each] for each in ids], dtype=np.int64))
+    def vectors(self, keys: Sequence[int]) -> Vectors:
+        return self._vectors[[self._slots[key] for key in keys]]
 
     def search(
         self, queries: Vectors, k: int, before: Sequence[int] | None = None
     ) -> list[list[Neighbour]]:
-        """For each query its `k` nearest, best first, among entries that arrived `before` it."""
-        if not self._slots:
-            return [[] for _ in queries]
-        limits = np.full(len(queries), _GONE) if before is None else np.asarray(before)
-        found = []
-        for start in range(0, len(queries), _QUERIES_AT_ONCE):
-            part = slice(start, start + _QUERIES_AT_ONCE)
-            found += self._search(queries[part], k, limits[part])
-        return found
+        """For each query its `k` nearest, best first, among entries that arrived `before` it.
 
-    def _search(self, queries: Vectors, k: int, limits: NDArray[np.int64]) -> list[list[Neighbour]]:
-        asked = min(_SPARE * k, len(self._ids))
-        similarities, slots = self._index.search(queries, asked)
-        found = [self._best(*row, k) for row in zip(similarities, slots, limits, strict=True)]
-        # Short of neighbours, or tied with those that FAISS cut off: look at every earlier entry.
-        weakest = similarities[:, -1] + 10.0**-_DECIMALS
-        unsure = [
-            row
-            for row, best in enumerate(found)
-            if asked < len(self._ids) and (len(best) < k or best[-1].similarity <= weakest[row])
-        ]
-        if unsure:
-            earlier = np.flatnonzero(self._arrivals[: len(self._ids)] < limits[unsure].max())
-            products = queries[unsure] @ self._stored(earlier).T
-            for row, similarity in zip(unsure, products, strict=True):
-                found[row] = self._best(similarity, earlier, limits[row], k)
-        return found
+        Of equally near ones the earlier wins.
+        """
+        self._catch_up()
+        limits = np.full(len(queries), _GONE) if before is None else np.asarray(before)
+        found: dict[int, list[Neighbour]] = {}
+        order = np.argsort(limits)
+        for start in range(0, len(order), _QUERIES_AT_ONCE):
+            rows, asked = order[start : start + _QUERIES_AT_ONCE], _SPARE * k
+            proposed = self._fastest.search(queries[rows].astype(np.float32), asked)
+            while True:
+                for row, similarities, slots in zip(rows.tolist(), *proposed, strict=True):
+                    best = self._best(queries[row], slots[slots >= 0], limits[row], k)
+                    clear = len(best) == k and best[-1].similarity > similarities[-1] + _ROUNDING
+                    if clear or slots[-1] < 0:
+                        found[row] = best
+                # Short of neighbours, or tied with those that FAISS cut off.
+                if not len(rows := rows[[row not in found for row in rows.tolist()]]):
+                    break
+                asked *= 4
+                proposed = self._search_earlier(queries[rows], asked, limits[rows].max())
+        return [found[row] for row in range(len(queries))]
 
     def _best(
-        self, similarities: Vectors, slots: NDArray[np.int64], limit: int, k: int
+        self, query: Vectors, slots: NDArray[np.int64], limit: int, k: int
     ) -> list[Neighbour]:
-        eligible = self._arrivals[slots] < limit
-        rounded, slots = similarities[eligible].astype(float).round(_DECIMALS), slots[eligible]
-        if len(slots) > k:
-            close = rounded >= np.partition(rounded, -k)[-k]
-            rounded, slots = rounded[close], slots[close]
-        order = np.lexsort((self._arrivals[slots], -rounded))[:k]
-        return list(map(Neighbour, [self._ids[n] for n in slots[order]], rounded[order].tolist()))
+        slots = slots[self._arrivals[slots] < limit]
+        # Products and sums of half-precision numbers below 1 fit a double, so these are exact.
+        similarities = self._vectors[slots].astype(float) @ query.astype(float)
+        order = np.lexsort((self._arrivals[slots], -similarities))[:k]
+        return list(map(Neighbour, self._keys[slots[order]].tolist(), similarities[order].tolist()))
 
-    def _stored(self, slots: NDArray[np.int64]) -> Vectors:
-        if not len(slots):
-            return np.zeros((0, self._index.d), dtype=np.float32)
-        vectors: Vectors = self._index.reconstruct_batch(slots)
-        return vectors
+    def _search_earlier(self, queries: Vectors, asked: int, limit: int) -> Any:
+        earlier = self._arrivals[: len(self._slots)] < limit
+        bits, options = np.packbits(earlier, bitorder="little"), faiss.SearchParametersIVF()
+        options.sel = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
+        # The fewer are eligible, the more cells it takes to see as many of them.
+        options.nprobe = _probes(len(earlier)) * len(earlier) // max(1, int(earlier.sum()))
+        return self._cpu.search(queries.astype(np.float32), asked, params=options)
+
+    def _catch_up(self) -> None:
+        count = len(self._slots)
+        if count > self._cluster_beyond:
+            self._use(_clustered(self._vectors[:count]))
+            self._cluster_beyond = 2 * count
+        for start in range(self._cpu.ntotal, count, _ADDED_AT_ONCE):
+            part = self._vectors[start : min(start + _ADDED_AT_ONCE, count)].astype(np.float32)
+            for index in {self._cpu, self._fastest}:
+                index.add(part)
+
+    def _use(self, empty: Any) -> None:
+        self._cpu = empty
+        self._fastest = faiss.index_cpu_to_gpu(self._gpu, 0, empty) if self._gpu else empty
+
+
+def _probes(count: int) -> int:
+    """Cells to read for a recall of 0.99: the more entries, the nearer a query's neighbours."""
+    return round(380 / float(count ** (1 / 6)))
+
+
+def _clustered(vectors: Vectors) -> Any:
+    """An empty index with cells that suit these vectors."""
+    count, dimensions = vectors.shape
+    cells = int(2 * count**0.5)
+    index: Any = faiss.index_factory(dimensions, f"IVF{cells},SQfp16", faiss.METRIC_INNER_PRODUCT)
+    index.by_residual, index.nprobe, index.cp.min_points_per_centroid = False, _probes(count), 1
+    index.train(vectors[:: max(1, count // (50 * cells))].astype(np.float32))
+    return index

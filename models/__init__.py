@@ -7,6 +7,7 @@ Each folder has the same files:
     model.py     `Model`: splits the data, trains, predicts, and is saved as an `Artifact`
 
 The recommender has more, for its signals and its fusion, and keeps the paper's variant in `paper/`.
+Questions have a lexicon, two more networks, and a trained `starter/`.
 """
 
 import os

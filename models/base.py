@@ -53,6 +53,12 @@ def require(split: Split[Any], what: str) -> None:
         )
 
 
+def beats(challenger: Floats, rival: Floats) -> bool:
+    """Its losses are lower by more than a standard error."""
+    gain = rival - challenger
+    return bool(gain.mean() > gain.std(ddof=1) / len(gain) ** 0.5)
+
+
 @dataclass(frozen=True)
 class Artifact:
     spec: bytes  # JSON

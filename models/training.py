@@ -24,6 +24,7 @@ class Run:
     seed: int = 0
     report: Report = lambda epoch, epochs, loss: None
     epochs: int | None = None  # the most, in place of the network's own limit
+    pretrained: str | None = None  # the encoder that questions may go on from: a name or a folder
 
     def start(self) -> np.random.Generator:
         """Seeds PyTorch, so call it before making the network."""
@@ -74,6 +75,10 @@ def infer(
 def adam(network: nn.Module, fused: bool = False) -> torch.optim.Adam:
     gpu = device_of(network).type == "cuda"
     return torch.optim.Adam(network.parameters(), lr=0.001, fused=gpu or fused, capturable=gpu)
+
+
+def falling(rate: float, epochs: int) -> list[float]:
+    return [rate * (1 - epoch / epochs) for epoch in range(epochs)]
 
 
 def fit(

@@ -10,13 +10,16 @@ from contextlib import ExitStack
 from io import BufferedReader
 from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 from schemas.decoding import Decoder, Entry
 from schemas.errors import FileError
 from schemas.events import KINDS, Event, Reading, fingerprint
 from schemas.fields import MAX_EVENT_BYTES
-from schemas.results import Origin
+from schemas.results import DeadLetter, Origin
 from schemas.tables import MAX_TABLE_BYTES, read_table
+
+E = TypeVar("E", bound=Event)
 
 _MAX_LINE_BYTES = 64 * 2**20
 _MAX_BLANK_LINES = 100_000  # in a row: a small compressed file can hold billions
@@ -46,6 +49,15 @@ def read_events(
         raise FileError(
             f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
         ) from None
+
+
+def read_all(path: Path, kind: type[E], encoding: str | None = None) -> Iterator[E]:
+    """For a file that is of use only as a whole: a bad row is an error."""
+    for entry in read_events(path, kind, encoding):
+        if not isinstance(event := entry.event, kind):
+            reason = event.reason if isinstance(event, DeadLetter) else f"it is no {kind.kind()}"
+            raise FileError(f"{entry.origin}: {reason}")
+        yield event
 
 
 def batches(entries: Iterable[Entry], size: int = _BATCH_EVENTS) -> Iterator[list[Entry]]:

@@ -25,24 +25,38 @@ class Page(Recommendation):
     next_page: str | None
 
 
+class Evidence(Struct):
+    """What decided, and the terms of two questions by kind. In a match, `b` is the candidate."""
+
+    basis: Literal["wording", "expert", "model", "group"]
+    shared: dict[str, list[str]]
+    only_a: dict[str, list[str]]
+    only_b: dict[str, list[str]]
+
+
 class Candidate(Struct):
     question_id: str
-    probability: float
     text: str
+    probability: float
+    verdict: Verdict
+    evidence: Evidence
 
 
 class Match(Struct):
     question_id: str
     text: str
     verdict: Verdict
-    candidates: list[Candidate]
+    canonical_id: str  # of the question that heads its group, which may be itself
     answer: str | None  # only with the verdict `duplicate`
+    answer_question_id: str | None
+    candidates: list[Candidate]
     model_version: str
 
 
 class PairScore(Struct):
     probability: float
     verdict: Verdict
+    evidence: Evidence
     model_version: str
 
 

@@ -62,7 +62,7 @@ def promote(connection: Connection, version: str) -> None:
     with connection.transaction():
         name = value(connection, "SELECT name FROM models WHERE version = %s", [version])
         if name is None:
-            raise ModelError(f"there is no model {version!r}: `agristream models` lists them")
+            raise _unknown(version)
         lock(connection, RESULT_OF[name])
         connection.execute("UPDATE models SET live = false WHERE name = %s AND live", [name])
         connection.execute("UPDATE models SET live = true WHERE version = %s", [version])
@@ -75,10 +75,16 @@ def live_version(connection: Connection, name: str) -> str | None:
     return version
 
 
-def artifact(connection: Connection, version: str) -> tuple[bytes, bytes]:
-    query = "SELECT spec::text, weights FROM models WHERE version = %s"
-    ((spec, weights),) = connection.execute(query, [version], binary=True).fetchall()
-    return spec.encode(), weights
+def artifact(connection: Connection, version: str) -> tuple[str, bytes, bytes]:
+    """Its name, its spec and its weights."""
+    query = "SELECT name, spec::text, weights FROM models WHERE version = %s"
+    if (row := connection.execute(query, [version], binary=True).fetchone()) is None:
+        raise _unknown(version)
+    return row[0], row[1].encode(), row[2]
+
+
+def _unknown(version: str) -> ModelError:
+    return ModelError(f"there is no model {version!r}: `agristream models` lists them")
 
 
 def versions(connection: Connection) -> list[Version]:

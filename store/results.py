@@ -1,4 +1,4 @@
-"""Results. Whatever changes here enters the outbox in the same statement."""
+"""Results. Whatever changes here enters the outbox in the same transaction."""
 
 from collections.abc import Collection, Mapping
 from typing import Literal

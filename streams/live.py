@@ -20,16 +20,18 @@ class Live(Generic[M]):
         if version is None:
             return None
         if (loaded := self._loaded) is None or loaded[0] != version:
-            loaded = self._loaded = version, self._load(*registry.artifact(connection, version))
+            loaded = self._loaded = version, cast(M, load(connection, version, self._device))
         return loaded
 
-    def _load(self, spec: bytes, weights: bytes) -> M:
-        # PyTorch takes seconds to import, and a system with no models never needs it.
-        from models.base import Artifact, model_class
-        from models.training import choose_device
 
-        device = choose_device(self._device)
-        try:
-            return cast(M, model_class(self._name).load(Artifact(spec, weights), device))
-        except Exception as error:  # whatever it is, it must not be blamed on an event
-            raise ModelError(f"the live {self._name} model cannot be loaded: {error}") from error
+def load(connection: Connection, version: str, device: str) -> object:
+    name, spec, weights = registry.artifact(connection, version)
+    # PyTorch takes seconds to import, and a system with no models never needs it.
+    from models.base import Artifact, model_class
+    from models.training import choose_device
+
+    chosen = choose_device(device)
+    try:
+        return model_class(name).load(Artifact(spec, weights), chosen)
+    except Exception as error:  # whatever it is, it must not be blamed on an event
+        raise ModelError(f"the {name} model {version} cannot be loaded: {error}") from error

@@ -1,116 +1,193 @@
 """Each question's match among the earlier ones."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from models.questions import fallback
-from models.questions.fallback import Comparer
-from schemas.events import Question, TextPair
-from schemas.results import Candidate, Match, PairScore, Verdict
-from store import records, results
-from store.database import Connection, transaction_id
-from store.records import Stored
+from models.questions.features import wording_key
+from schemas.events import TextPair
+from schemas.results import Candidate, Match, PairScore
+from store import backlog, lexicon, questions, records, results
+from store.database import Connection
+from store.questions import Asked
+from streams.grouping import Case
 from streams.live import Live
 
 if TYPE_CHECKING:
-    from indexer.index import Neighbour
+    from indexer.index import Index
+    from models.questions.comparer import Comparer
+    from models.questions.model import Model
+    from streams.question_index import QuestionIndex
 
-# All that are retrieved are listed, which is how a withdrawal finds the matches that it changes.
+# All that are judged are listed, which is how a change finds the matches that depend on it.
 _RETRIEVED = 10
-_REVISITED = 50  # neighbours of an edited question that are matched again
-_STRENGTH: dict[Verdict, int] = {"duplicate": 2, "similar": 1, "new": 0}
-
-
-class _Questions:
-    """The stored questions as one model sees them. It follows the table, rollbacks included."""
-
-    def __init__(self, version: str, comparer: Comparer, use_gpu: bool) -> None:
-        from indexer.index import Index  # FAISS is loaded only where questions are matched
-
-        self.version, self.comparer = version, comparer
-        self.index = Index(comparer.embed([]).shape[1], use_gpu)
-        self.stored: dict[str, Stored[Question]] = {}
-        self._revision = 0
-        self._transaction = ""
-        self._unconfirmed: set[str] = set()  # read in a transaction that may not have committed
-
-    def follow(self, connection: Connection) -> None:
-        transaction = transaction_id(connection)
-        rows = records.questions.since(connection, self._revision, also=self._unconfirmed)
-        present = {row.event.key: row for row in rows if not row.event.withdrawn}
-        gone = list((self._unconfirmed | {row.event.key for row in rows}) - present.keys())
-        changed = {key: row for key, row in present.items() if self.stored.get(key) != row}
-        vectors = self.comparer.embed([row.event.text for row in changed.values()])
-
-        self.index.remove(gone)
-        self.index.put(list(changed), vectors, [row.arrival for row in changed.values()])
-        for key in gone:
-            self.stored.pop(key, None)
-        self.stored |= changed
-        if transaction != self._transaction:
-            self._transaction, self._unconfirmed = transaction, set()
-        self._unconfirmed |= {row.event.key for row in rows if row.revision > self._revision}
-        self._revision = max([self._revision, *(row.revision for row in rows)])
+_LABELLED = 10  # the most candidates that come from confirmations, and from rejections
+_REVISITED = 50  # wordings near an edited question, whose questions are matched again
 
 
 class Matcher:
     def __init__(self, device: str) -> None:
-        self._live: Live[Comparer] = Live("questions", device)
-        self._use_gpu = device != "cpu"
-        self._questions: _Questions | None = None
+        self._live: Live[Model] = Live("questions", device)
+        self._device = device
+        self._known: tuple[tuple[str, str | None], Comparer] | None = None
+        self._stored: QuestionIndex | None = None
         self._lock = threading.Lock()  # a thread that lost its connection no longer holds the other
 
     def compare(self, connection: Connection, pairs: Sequence[TextPair]) -> list[PairScore]:
-        version, comparer = self._comparer(connection)
-        judged = fallback.compare(comparer, [(pair.text_a, pair.text_b) for pair in pairs])
-        return [PairScore(probability, verdict, version) for probability, verdict in judged]
+        comparer = self._comparer(connection)
+        wordings = [(wording_key(pair.text_a), wording_key(pair.text_b)) for pair in pairs]
+        labels = questions.labels(connection, {first for first, _ in wordings})
+        judged = comparer.judge(
+            [(pair.text_a, pair.text_b) for pair in pairs], [labels[a].get(b) for a, b in wordings]
+        )
+        return [PairScore(*each, comparer.version) for each in judged]
 
-    def refresh(
-        self, connection: Connection, ids: Sequence[str], edited: Sequence[str] = ()
-    ) -> None:
+    def refresh(self, connection: Connection, ids: Sequence[str]) -> None:
         """The caller holds the lock `matches`."""
+        due = questions.by_id(connection, ids)
         with self._lock:
-            version, comparer = self._comparer(connection)
-            if self._questions is None or self._questions.version != version:
-                self._questions = _Questions(version, comparer, self._use_gpu)
-            questions, index = self._questions, self._questions.index
-            questions.follow(connection)
-
-            moved = index.vectors([key for key in edited if key in questions.stored])
-            near = [each.id for found in index.search(moved, _REVISITED) for each in found]
-            due = [key for key in dict.fromkeys([*ids, *near]) if key in questions.stored]
-            arrivals = [questions.stored[key].arrival for key in due]
-            neighbours = index.search(index.vectors(due), _RETRIEVED, before=arrivals)
-            answers = records.answers.get(connection, {n.id for found in neighbours for n in found})
-            texts = {key: answer.text for key, answer in answers.items()}
-            matches = {
-                key: _match(questions, key, found, texts)
-                for key, found in zip(due, neighbours, strict=True)
-            }
+            matches = _Batch(connection, *self._follow(connection), due).matches() if due else {}
         results.save(connection, "matches", matches)
         results.delete(connection, "matches", {*ids} - matches.keys())
 
-    def _comparer(self, connection: Connection) -> tuple[str, Comparer]:
-        return self._live.get(connection) or (fallback.VERSION, fallback.Overlap())
+    def near(self, connection: Connection, wordings: Collection[int]) -> list[str]:
+        """The questions for which one of these wordings may have become a candidate."""
+        with self._lock:
+            index = self._follow(connection)[1]
+            found = index.search(index.vectors(list(wordings)), _REVISITED)
+        labelled = questions.labels(connection, wordings).values()
+        nearest = {each.key for neighbours in found for each in neighbours}
+        return questions.ids_with(connection, nearest.union(*labelled))
+
+    def _follow(self, connection: Connection) -> tuple["Comparer", "Index"]:
+        from streams.question_index import QuestionIndex  # FAISS is loaded only where it is used
+
+        comparer = self._comparer(connection)
+        if self._stored is None or self._stored.comparer is not comparer:
+            self._stored = QuestionIndex(comparer, use_gpu=self._device != "cpu")
+        self._stored.follow(connection)
+        return comparer, self._stored.index
+
+    def _comparer(self, connection: Connection) -> "Comparer":
+        # PyTorch takes seconds to import, and a platform with no questions never needs it.
+        from models.questions.comparer import Comparer
+        from models.questions.model import starter_model
+        from models.training import choose_device
+
+        version, model = self._live.get(connection) or starter_model(choose_device(self._device))
+        current = version, lexicon.digest(connection)
+        if (known := self._known) is None or known[0] != current:
+            known = self._known = current, Comparer(version, model, lexicon.read(connection))
+        return known[1]
 
 
-def _match(
-    questions: _Questions, key: str, neighbours: "list[Neighbour]", answers: dict[str, str]
-) -> Match:
-    text = questions.stored[key].event.text
-    judged: list[tuple[Verdict, Candidate]] = []
-    for other, cosine in neighbours:
-        other_text = questions.stored[other].event.text
-        probability, verdict = questions.comparer.judge(text, other_text, cosine)
-        judged.append((verdict, Candidate(other, probability, other_text)))
-    judged.sort(key=lambda pair: (-_STRENGTH[pair[0]], -pair[1].probability))
-    same = [candidate.question_id for verdict, candidate in judged if verdict == "duplicate"]
-    return Match(
-        question_id=key,
-        text=text,
-        verdict=judged[0][0] if judged else "new",
-        candidates=[candidate for _, candidate in judged],
-        answer=next((answers[other] for other in same if other in answers), None),
-        model_version=questions.version,
-    )
+class _Batch:
+    """Questions that are matched together, each as if those before it had been matched already."""
+
+    def __init__(
+        self, connection: Connection, comparer: "Comparer", index: "Index", due: list[Asked]
+    ) -> None:
+        self._connection, self._comparer, self._index = connection, comparer, index
+        self._cases = [Case(each) for each in due]
+        self._labels = questions.labels(connection, {each.wording for each in due})
+        self._known = {each.id: each for each in due}  # with their groups as they now stand
+
+    def matches(self) -> dict[str, Match]:
+        self._retrieve()
+        self._group()
+        sources = self._answered_duplicates()
+        answers = records.answers.get(self._connection, set(sources.values()))
+        return {
+            (key := case.question.id): case.match(
+                self._known[key].canonical_id,
+                (sources[key], answers[sources[key]].text) if key in sources else None,
+                self._comparer.version,
+            )
+            for case in self._cases
+        }
+
+    def _retrieve(self) -> None:
+        due = [case.question for case in self._cases]
+        vectors = self._index.vectors([each.wording for each in due])
+        found = self._index.search(vectors, _RETRIEVED, [each.arrival for each in due])
+        # Other wordings can have its vector, and so take the place of its own.
+        nearest = [
+            dict.fromkeys([question.wording, *(each.key for each in neighbours)])
+            for question, neighbours in zip(due, found, strict=True)
+        ]
+        wanted = set[int]().union(*nearest, *self._labels.values())
+        first, pairs = questions.first_with(self._connection, wanted), []
+        for case, wordings in zip(self._cases, nearest, strict=True):
+            pairs += [(case, first[wording]) for wording in wordings]
+            labels = self._labels[case.question.wording]
+            for label in (1, 0) if labels else ():
+                others = [first[key] for key in labels if labels[key] == label and key in first]
+                others.sort(key=lambda other: other.arrival)
+                pairs += [(case, other) for other in others[:_LABELLED]]
+        self._judge(pairs)
+
+    def _judge(self, pairs: Iterable[tuple[Case, Asked]]) -> None:
+        """Make each a candidate of its case, if it came earlier."""
+        pairs = [
+            (case, other)
+            for case, other in pairs
+            if other.arrival < case.question.arrival and other.id not in case.candidates
+        ]
+        judged = self._comparer.judge(
+            [(case.question.text, other.text) for case, other in pairs],
+            [self._labels[case.question.wording].get(other.wording) for case, other in pairs],
+        )
+        for (case, other), judgement in zip(pairs, judged, strict=True):
+            self._known.setdefault(other.id, other)
+            case.candidates[other.id] = Candidate(other.id, other.text, *judgement)
+
+    def _group(self) -> None:
+        known = self._known
+        wanted = {known[key].canonical_id for case in self._cases for key in case.duplicates()}
+        known |= {each.id: each for each in questions.by_id(self._connection, wanted - {*known})}
+
+        def head(key: str) -> Asked:
+            return known.get(known[key].canonical_id, known[key])  # it may just have been withdrawn
+
+        moved = {}
+        for case in self._cases:
+            self._judge((case, head(key)) for key in case.duplicates())
+            heads = {key: head(key).id for key in case.candidates}
+            sponsors = [key for key in case.confirmed() if self._are_same(known[key], head(key))]
+            if (canonical_id := case.join(heads, sponsors)) != case.question.canonical_id:
+                moved[case.question.id] = canonical_id
+                known[case.question.id] = case.question._replace(canonical_id=canonical_id)
+        if moved:
+            questions.regroup(self._connection, moved)
+            followers = dependants(self._connection, moved) - {c.question.id for c in self._cases}
+            backlog.add(self._connection, "matches", sorted(followers))
+
+    def _are_same(self, member: Asked, head: Asked) -> bool:
+        """A stored group may be out of date, as after an edit or with a new model."""
+        if member.id == head.id:
+            return True
+        label = questions.labels(self._connection, [member.wording])[member.wording]
+        ((_, verdict, _),) = self._comparer.judge(
+            [(member.text, head.text)], [label.get(head.wording)]
+        )
+        return verdict == "duplicate"
+
+    def _answered_duplicates(self) -> dict[str, str]:
+        """For each question its best duplicate that has an answer, looked for in its group too."""
+
+        def source(case: Case) -> str | None:
+            return next((key for key in case.duplicates() if self._known[key].answered), None)
+
+        groups = [
+            (case, self._known[case.question.id].canonical_id)
+            for case in self._cases
+            if case.duplicates() and not source(case)
+        ]
+        first = questions.first_answered(self._connection, {group for _, group in groups})
+        self._judge((case, first[group]) for case, group in groups if group in first)
+        return {case.question.id: key for case in self._cases if (key := source(case))}
+
+
+def dependants(connection: Connection, ids: Collection[str]) -> set[str]:
+    """The matches that name one of these questions, or could now take its answer."""
+    return {*results.matches_naming(connection, ids), *questions.served_by(connection, ids)}

@@ -109,6 +109,9 @@ class Pipeline:
         end = backlog.end(connection, result)
         while count := self.refresh(connection, result, end):
             done(count)
+        # A question that changes its group makes the matches that name it due.
+        while result == "matches" and (count := self.refresh(connection, result)):
+            done(count)
 
         def renew(user_ids: list[str]) -> None:
             refresh = partial(self._stages(connection).recommender.refresh, connection, force=True)

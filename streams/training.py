@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from models.base import Floats, TrainedModel, model_class
+from models.base import Floats, TrainedModel, beats, model_class
 from models.training import Report, Run, choose_device
 from schemas.errors import ModelError
-from store import clicks, records, registry
+from store import clicks, lexicon, records, registry
 from store.clicks import Visit
 from store.database import Connection
 from streams.live import Live
@@ -29,10 +29,18 @@ def _histories(connection: Connection) -> list[tuple[str, list[str]]]:
 
 _STORED: dict[str, Callable[[Connection], tuple[Any, ...]]] = {
     "recommender": lambda db: (list(records.items.all(db)), _histories(db)),
-    "questions": lambda db: (list(records.pairs.all(db)), list(records.questions.all(db))),
+    "questions": lambda db: (
+        list(records.pairs.all(db)),
+        list(records.questions.all(db)),
+        lexicon.read(db),
+    ),
     "crop": lambda db: (list(records.readings.all(db, having="crop")),),
     "height": lambda db: (list(records.readings.all(db, having="height_m")),),
 }
+
+
+def split(connection: Connection, name: str) -> Any:
+    return model_class(name).split(*_STORED[name](connection))
 
 
 class Trained(NamedTuple):
@@ -43,9 +51,8 @@ class Trained(NamedTuple):
 
 def passes(challenger: Floats, baseline: Floats, champion: Floats | None) -> bool:
     """Better than the baseline by more than a standard error, and no worse than the champion."""
-    gain = baseline - challenger
-    clear = gain.mean() > gain.std(ddof=1) / len(gain) ** 0.5
-    return bool(clear and (champion is None or challenger.mean() <= champion.mean()))
+    no_worse = champion is None or challenger.mean() <= champion.mean()
+    return beats(challenger, baseline) and bool(no_worse)
 
 
 def assess(connection: Connection, name: str, device: str) -> tuple[str, int, dict[str, float]]:
@@ -53,19 +60,24 @@ def assess(connection: Connection, name: str, device: str) -> tuple[str, int, di
     if (live := Live[TrainedModel[Any, Any]](name, device).get(connection)) is None:
         raise ModelError(f"no {name} model is live: run `agristream train {name}`")
     kind = model_class(name)
-    data = kind.split(*_STORED[name](connection))
+    data = split(connection, name)
     losses = {kind.baseline_name: kind.baseline_losses(data), live[0]: live[1].losses(data)}
     return kind.loss_name, len(data.held_out), {k: float(v.mean()) for k, v in losses.items()}
 
 
 def train(
-    connection: Connection, name: str, variant: str, device: str, progress: Report
+    connection: Connection,
+    name: str,
+    variant: str,
+    device: str,
+    progress: Report,
+    pretrained: str | None = None,
 ) -> Trained:
     """Every model is stored, but only a default variant that passes goes live."""
     start = time.monotonic()
-    run = Run(choose_device(device), report=progress)
+    run = Run(choose_device(device), report=progress, pretrained=pretrained)
     kind = model_class(name)
-    data = kind.split(*_STORED[name](connection))
+    data = split(connection, name)
     model = kind.train(data, variant, run)
 
     losses, baseline = model.losses(data), kind.baseline_losses(data)

@@ -23,7 +23,7 @@ def test_the_networks_import_with_only_pytorch_and_numpy():
     script = (
         "import sys; sys.modules.update(dict.fromkeys(['msgspec', 'faiss', 'gensim', 'jieba']));"
         "import agristream.sample, models.crop.network, models.height.network,"
-        "models.questions.network, models.recommender.network"
+        "models.questions.network, models.questions.aligner.network, models.recommender.network"
     )
     assert subprocess.run([sys.executable, "-P", "-c", script]).returncode == 0
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from models.questions.fallback import Overlap
+from models.questions.model import Model
 from schemas.decoding import Decoder
 from schemas.errors import ServiceError
 from schemas.events import Click, Forget
@@ -64,11 +64,11 @@ def test_a_failure_that_passes_refuses_nothing(store, break_scorer):
 
 
 def test_a_question_that_fails_leaves_no_trace_in_later_matches(store, monkeypatch):
-    def judge(self, text, other, cosine):
-        return 1 / ("毒" not in text) and sound(self, text, other, cosine)
+    def judge(self, pairs):
+        return 1 / all("毒" not in a.wording for a, _ in pairs) and sound(self, pairs)
 
-    sound = Overlap.judge
-    monkeypatch.setattr(Overlap, "judge", judge)
+    sound = Model.judge
+    monkeypatch.setattr(Model, "judge", judge)
     (letter,) = store.replay([question(n, text) for n, text in enumerate(["稻", "稻毒", "稻瘟"])])
     assert "ZeroDivisionError" in letter.reason
     assert [each["question_id"] for each in store.by_id("matches")["2"]["candidates"]] == ["0"]

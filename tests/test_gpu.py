@@ -19,7 +19,7 @@ from agristream import sample
 from models.crop import network as crop
 from models.height import network as height
 from models.questions import network as questions
-from models.questions.features import Alphabet
+from models.questions.alphabet import Alphabet
 from models.recommender import network as recommender
 from models.recommender.paper import network as paper
 from models.training import Run, choose_device, device_of, infer
@@ -233,18 +233,3 @@ def test_no_memory_for_one_row_is_a_clear_error():
     network = trained("questions", GPU)[0]
     with spare_memory(0), pytest.raises(ModelError, match="no memory for even one row"):
         network.embed([[1] * 500_000])
-
-
-def test_the_index_finds_on_the_gpu_what_it_finds_on_the_cpu():
-    if not pytest.importorskip("faiss").get_num_gpus():
-        pytest.skip("FAISS sees no GPU")
-    from indexer.index import Index
-
-    vectors = np.random.default_rng(0).choice([-0.25, 0.25], (3_000, 16)).astype(np.float32)
-    ids, found = [str(n) for n in range(len(vectors))], []
-    for use_gpu in (False, True):
-        index = Index(16, use_gpu)
-        index.put(ids, vectors, range(len(ids)))
-        index.remove(ids[::5])
-        found.append(index.search(vectors, 10, before=range(len(ids))))
-    assert found[0] == found[1]

@@ -1,8 +1,7 @@
-"""The question, crop and height models and what all networks share, on generated data."""
+"""The crop and height models and what all networks share, on generated data."""
 
 import itertools
 import random
-import zlib
 from functools import cache
 
 import msgspec
@@ -15,15 +14,13 @@ from models import NAMES
 from models.base import model_class
 from models.crop.features import Encoding, deduplicate, oversample
 from models.crop.network import FTRL
-from models.gpu import at_once, within_memory
+from models.gpu import within_memory
 from models.height.features import fit_curve
 from models.height.network import Curve
 from models.layers import BiLSTM
-from models.questions.features import Alphabet
-from models.questions.model import safe_threshold
 from models.training import Run, choose_device
 from schemas.errors import ModelError, TooLittleData
-from schemas.events import Pair, Question, Reading
+from schemas.events import Reading
 
 RUN = Run(choose_device("auto"))  # so these tests use a GPU where there is one
 CPU = torch.device("cpu")
@@ -37,12 +34,11 @@ def stored(kind):
 
 @cache
 def trained(name, variant="paper"):
-    arguments = (stored(Pair)[:700], stored(Question)) if name == "questions" else [stored(Reading)]
-    data = model_class(name).split(*arguments)
+    data = model_class(name).split(stored(Reading))
     return model_class(name).train(data, variant, RUN), data
 
 
-@pytest.mark.parametrize("name", ["questions", "crop", "height"])
+@pytest.mark.parametrize("name", ["crop", "height"])
 def test_a_paper_model_beats_its_baseline_and_is_the_same_once_saved_and_loaded(name):
     model, data = trained(name)
     assert model.losses(data).mean() < 0.9 * model.baseline_losses(data).mean()
@@ -86,40 +82,6 @@ def test_the_bilstm_equals_pytorchs_on_each_unpadded_sequence():
     states = ours(steps, torch.arange(5) < torch.tensor(lengths)[:, None])
     for row, length in enumerate(lengths):
         torch.testing.assert_close(states[row, :length], theirs(steps[row, :length])[0])
-
-
-class TestQuestions:
-    def test_tokens_keep_the_numbers_that_saved_models_rely_on(self):
-        encode = Alphabet("稻病3.").encode
-        assert encode("稻，病？") == (513, 514)
-        assert encode("稻，3.3病？") == (513, 515, 516, 515, 514)
-        assert encode("蝼") == (1 + zlib.crc32("蝼".encode()) % 512,)
-
-    def test_a_vector_does_not_depend_on_its_batch(self):
-        model = trained("questions")[0]
-        together = model.embed(["稻瘟病", "水稻纹枯病有什么症状" * 20, "？"])
-        assert together[0] == pytest.approx(model.embed(["稻瘟病"])[0], abs=1e-3)
-        assert np.linalg.norm(together, axis=1) == pytest.approx(1)
-
-    def test_one_long_question_does_not_pad_a_whole_batch(self):
-        model, sizes = trained("questions")[0], []
-        with model.network.characters.register_forward_pre_hook(
-            lambda _, x: sizes.append(x[0].numel())
-        ):
-            model.embed(["稻" * 2000] + ["稻"] * 200)
-        assert max(sizes) <= at_once(8192, RUN.device)
-
-    def test_a_difference_in_unknown_characters_is_never_a_duplicate(self):
-        model = type(found := trained("questions")[0]).load(found.save(), CPU)
-        model.spec.duplicate_cosine = 0.9
-        assert model.judge("稻瘟病怎么办", "稻瘟病咋治", 1.0)[1] == "duplicate"
-        assert model.judge("蝼蛄怎么办", "蚜蝇怎么办", 1.0)[1] == "similar"
-
-    def test_the_duplicate_threshold_needs_enough_evidence(self):
-        scores = np.linspace(1, 0, 200)
-        assert safe_threshold(scores, np.arange(200) < 40) is None
-        assert safe_threshold(scores, np.arange(200) < 100) == scores[100]
-        assert safe_threshold(np.ones(200), np.arange(200) < 100) is None
 
 
 class TestCrop:

@@ -57,6 +57,15 @@ def test_the_gate_wants_a_clear_lead_over_the_baseline_and_no_loss_to_the_champi
     assert not training.passes(losses, losses + 1, champion=losses - 0.01)
 
 
+def test_a_model_that_cannot_be_loaded_is_not_promoted(store, url, command):
+    store.replay(SOILS)
+    train(store, "crop")
+    store.connection.execute("UPDATE models SET weights = 'junk', live = false")
+    command.env["AGRISTREAM_DATABASE_URL"] = url
+    assert "cannot be loaded" in command("models", "promote", "crop-1", status=1).stderr
+    assert store.rows("SELECT live FROM models") == [(False,)]
+
+
 def test_a_damaged_model_is_an_error_that_refuses_no_event_and_spares_other_topics(store):
     store.replay(SOILS)
     train(store, "crop")

@@ -55,7 +55,7 @@ def run(once: bool) -> None:
             _stream(running, worker, history)
             for name in NAMES:
                 if registry.live_version(connection, name) is None:
-                    train_one(connection, name, "default", settings.device)
+                    train_one(connection, name, "default", settings)
             say("Streaming a new visitor, question, soil test and tree")
             _stream(running, worker, _FRESH)
             _show(running.broker, {e["item_id"]: e["title"] for e in history if "title" in e})

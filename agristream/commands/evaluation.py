@@ -1,22 +1,23 @@
 """How good the models are on the stored events."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import msgspec
+from matplotlib.figure import Figure
 from rich.table import Table
 
 from agristream.commands.models import epochs_shown
-from agristream.output import whole_file
+from agristream.plots import plotted
 from agristream.services import database
 from agristream.settings import read_settings
 from agristream.terminal import progress, say, screen, write_lines
 from models.recommender.evaluation import LONGEST, Figures, evaluate
 from models.training import Run, choose_device
-from schemas.errors import FileError, TooLittleData
+from schemas.errors import TooLittleData
 from store import records, registry
 from streams import training
 
@@ -26,7 +27,6 @@ _PROTOCOLS = {
     "time": "Trained on the oldest 90% of clicks; each later user's last click hidden",
 }
 _MAIN = ("popularity", "item-CF", "default", "paper")
-_PLOTS = (".png", ".svg", ".pdf")
 
 
 def live_model(name: str, as_json: bool) -> None:
@@ -50,11 +50,8 @@ def live_model(name: str, as_json: bool) -> None:
 def recommender(
     protocols: Sequence[Any], paper: bool, ablation: bool, plot: Path | None, as_json: bool
 ) -> None:
-    if plot and plot.suffix.lower() not in _PLOTS:
-        raise FileError(f"{plot} must end in one of {', '.join(_PLOTS)}")
     settings, found = read_settings(), list[Figures]()
-    with ExitStack() as stack:
-        file = stack.enter_context(whole_file(plot, overwrite=True)) if plot else None
+    with plotted(plot) as figure:
         with database(settings) as connection:
             items, log = list(records.items.all(connection)), training.click_log(connection)
             live = registry.live_version(connection, "recommender")
@@ -77,8 +74,8 @@ def recommender(
                 _show(figures)
         if not found:
             raise TooLittleData("there are too few clicks to evaluate on")
-        if plot and file:
-            _draw(found, file, plot.suffix[1:].lower())
+        if figure:
+            _draw(found, figure)
 
 
 def _show(figures: Sequence[Figures]) -> None:
@@ -90,11 +87,9 @@ def _show(figures: Sequence[Figures]) -> None:
     screen.print(table)
 
 
-def _draw(figures: Sequence[Figures], file: IO[bytes], kind: str) -> None:
-    from matplotlib.figure import Figure
-
+def _draw(figures: Sequence[Figures], figure: Figure) -> None:
     groups = [list(group) for _, group in groupby(figures, lambda each: each.protocol)]
-    figure = Figure(figsize=(11, 4 * len(groups)), layout="constrained")
+    figure.set_size_inches(11, 4 * len(groups))
     for group, row in zip(groups, figure.subplots(len(groups), 2, squeeze=False), strict=True):
         for axes, measure in zip(row, ("Recall", "MRR"), strict=True):
             # The main methods first, so that they have colours of their own.
@@ -109,4 +104,3 @@ def _draw(figures: Sequence[Figures], file: IO[bytes], kind: str) -> None:
             axes.grid(alpha=0.3)
         row[0].set_title(_PROTOCOLS[group[0].protocol], loc="left", fontsize=9)
         row[1].legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
-    figure.savefig(file, format=kind)

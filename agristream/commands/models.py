@@ -7,18 +7,19 @@ import msgspec
 from rich.table import Table
 
 from agristream.services import database
-from agristream.settings import read_settings
+from agristream.settings import Settings, read_settings
 from agristream.terminal import Bar, progress, say, screen, write_lines
 from schemas.errors import TooLittleData
 from store import registry
 from store.database import Connection
+from streams.live import load
 
 
 def train(names: Sequence[str], variant: str) -> None:
     settings = read_settings()
     with database(settings) as connection:
         for name in dict.fromkeys(names):
-            train_one(connection, name, variant, settings.device)
+            train_one(connection, name, variant, settings)
 
 
 def epochs_shown(bar: Bar) -> Callable[[int, int, float], None]:
@@ -29,14 +30,14 @@ def epochs_shown(bar: Bar) -> Callable[[int, int, float], None]:
     return report
 
 
-def train_one(connection: Connection, name: str, variant: str, device: str) -> None:
+def train_one(connection: Connection, name: str, variant: str, settings: Settings) -> None:
     say(f"Training {name}")
     try:
         with progress(name) as bar:
             from streams import training  # with PyTorch, which takes seconds
 
             version, live, outcome = training.train(
-                connection, name, variant, device, epochs_shown(bar)
+                connection, name, variant, settings.device, epochs_shown(bar), settings.encoder
             )
     except TooLittleData as reason:
         say(f"{name} skipped: {reason}")
@@ -75,5 +76,6 @@ def show(as_json: bool) -> None:
 
 def promote(version: str) -> None:
     with database(read_settings()) as connection:
+        load(connection, version, "cpu")  # one that cannot be loaded would stop the workers
         registry.promote(connection, version)
     say(f"{version} is live")

@@ -1,1 +1,1 @@
-"""Whether two questions ask the same: a Siamese BiLSTM-CNN."""
+"""Whether two questions ask the same. `comparer.py` is the way in."""

@@ -1,142 +1,191 @@
 """Sim-BiLSTM-CNN, after Liu Zhichao et al.'s similarity matching of rice questions.
 
-Where the paper is silent or we depart from it:
+Where the paper is silent or both variants depart from it:
 - Vectors have unit length, so the distance that is trained and the cosine that is used agree.
-- A logistic curve fitted on held-out pairs turns the cosine into a probability.
-- The paper has two classes. Our `duplicate` also needs a cosine at which held-out pairs were
-  right 95% of the time, and no difference in characters that the model has never seen.
+- A logistic curve fitted on held-out pairs turns a score into a probability.
+- The paper has two classes. Our `duplicate` also needs a probability at which held-out pairs were
+  right 95% of the time, and must pass the `guards`.
+
+The paper's variant decides by the cosine. The default variant only retrieves by it:
+- Its encoder reads the lexicon's names for a question's terms, and learns to find a question's
+  paraphrase among many others.
+- The `aligner` decides, together with a `reader` if that does better.
+- It goes on from the `starter`, and written pairs make up the numbers where there are few.
 """
 
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import cache
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
-from models.base import Floats, Split, TrainedModel, hold_out
-from models.questions.fallback import Comparer, Overlap, compare, cosines
-from models.questions.features import FIRST_KNOWN, Alphabet, normalise
-from models.questions.network import Example, Network, train
-from models.training import Run
-from models.word2vec import DIMENSIONS, train_vectors
+from models.base import Artifact, Floats, Split, TrainedModel, hold_out
+from models.gpu import Rows
+from models.questions import guards, network, starter
+from models.questions.aligner import network as aligner
+from models.questions.aligner.features import Coder, Vocabulary
+from models.questions.alphabet import Alphabet
+from models.questions.calibration import Curve
+from models.questions.lexicon import Lexicon, Meaning
+from models.questions.written import Labelled
+from models.training import Run, device_of
+from models.word2vec import DIMENSIONS
 from schemas.errors import TooLittleData
 from schemas.events import Pair, Question
+from schemas.lexicon import Entry
 from schemas.results import Verdict
 
-_PRECISION = 0.95
-_Z = 1.645  # one-sided 95% confidence
+_ALIGNERS = 3
+_HOPELESS = -7.0  # log odds from the first aligner, below which the others are not asked
+_WORTH_READING = 0.02  # a probability from the aligners
+
+Meanings = tuple[Meaning, Meaning] | Labelled
 
 
 class Spec(msgspec.Struct):
-    characters: list[str]  # those of the training pairs come first
-    taught: int  # how many they are
-    slope: float = 0.0
-    intercept: float = 0.0
-    duplicate_cosine: float | None = None
+    characters: list[str]
+    vocabulary: Vocabulary | None  # None in the paper's variant
+    harmless: list[str] = []
+    curve: Curve = msgspec.field(default_factory=lambda: Curve([1.0]))
+    reader: dict[str, Any] | None = None  # its transformer's configuration
+    joint_curve: Curve | None = None  # over the aligners and the reader
+    duplicate_from: float | None = None
+    similar_from: float = 0.5
 
 
 @dataclass(frozen=True)
-class Data(Split[Pair]):
+class Data(Split[Labelled]):
+    lexicon: Lexicon
     questions: list[str]
 
 
 class Model(TrainedModel[Data, Spec]):
+    """It serves in double precision, so that no answer depends on the batch or the device."""
+
     spec_type = Spec
     loss_name = "Brier score"
-    baseline_name = "textual overlap"
-    network: Network
+    baseline_name = "starter"
+    dimensions = network.OUTPUTS
+    network: nn.ModuleDict
 
     def __init__(self, spec: Spec, device: torch.device) -> None:
         self.spec = spec
-        self._alphabet = Alphabet(spec.characters)
-        self.network = Network(self._alphabet.size, DIMENSIONS).to(device)
-        self._taught = set(spec.characters[: spec.taught])
+        self._alphabet, self._harmless = Alphabet(spec.characters), set(spec.harmless)
+        self.coder = Coder(spec.vocabulary or Vocabulary())
+        self.encoder = network.Network(self._alphabet.size, DIMENSIONS)
+        count = _ALIGNERS if spec.vocabulary else 0
+        self.aligners = [aligner.Network(*self.coder.sizes) for _ in range(count)]
+        parts = {"encoder": self.encoder, "aligners": nn.ModuleList(self.aligners)}
+        self.network = nn.ModuleDict(parts).to(device)
 
     @classmethod
-    def split(cls, pairs: Iterable[Pair], questions: Iterable[Question]) -> Data:
+    def split(
+        cls, pairs: Iterable[Pair], questions: Iterable[Question], terms: Sequence[Entry] = ()
+    ) -> Data:
+        lexicon = Lexicon(terms)
         # Pairs often share their first question, and then belong on one side.
-        split = hold_out(pairs, lambda pair: normalise(pair.text_a), "labelled pairs")
-        if any(len({pair.label for pair in side}) < 2 for side in (split.train, split.held_out)):
+        split = hold_out(labelled(pairs, lexicon), lambda pair: pair.a.wording, "labelled pairs")
+        if any(len({pair.same for pair in side}) < 2 for side in (split.train, split.held_out)):
             raise TooLittleData("the training and held-out pairs each need both labels, 0 and 1")
-        return Data(
-            split.train, split.held_out, [each.text for each in questions if not each.withdrawn]
-        )
+        texts = [each.text for each in questions if not each.withdrawn]
+        return Data(split.train, split.held_out, lexicon, texts)
 
     @classmethod
     def train(cls, data: Data, variant: str, run: Run) -> Self:
-        paired = [normalise(text) for pair in _texts(data.train) for text in pair]
-        corpus = dict.fromkeys([*paired, *map(normalise, data.questions)])
-        characters, vectors = train_vectors(
-            [list(text) for text in corpus], skip_gram=False, min_count=1, seed=run.seed
-        )
-        taught = set("".join(paired))
-        order = sorted(range(len(characters)), key=lambda row: characters[row] not in taught)
-        rng = run.start()
-        model = cls(Spec([characters[row] for row in order], len(taught)), run.device)
-        # At one length, a rare character such as a pest's name weighs as much as a common one.
-        vectors = vectors[order] - vectors.mean(0)
-        scaled = torch.nn.functional.normalize(torch.from_numpy(vectors)) * DIMENSIONS**0.5
-        model.network.characters.weight.data[FIRST_KNOWN:] = scaled.to(run.device)
-        train(model.network, model._examples(data.train), model._examples(data.held_out), rng, run)
-        model._calibrate(data.held_out)
-        return model
+        from models.questions import training
 
-    def embed(self, texts: list[str]) -> NDArray[np.float32]:
-        return self.network.embed([self._alphabet.encode(text) for text in texts])
+        return (training.paper if variant == "paper" else training.default)(cls, data, run)
 
-    def judge(self, first: str, second: str, cosine: float) -> tuple[float, Verdict]:
-        first, second = normalise(first), normalise(second)
-        if first == second:
-            return 1.0, "duplicate"
-        logit = self.spec.slope * cosine + self.spec.intercept
-        probability = min(round(0.5 + 0.5 * math.tanh(logit / 2), 4), 0.9999)
-        if probability < 0.5:
-            return probability, "new"
-        needed = self.spec.duplicate_cosine
-        sure = needed is not None and cosine >= needed and {*first} ^ {*second} <= self._taught
-        return probability, "duplicate" if sure else "similar"
+    def tokens(self, meaning: Meaning) -> tuple[int, ...]:
+        """What the encoder reads."""
+        return self._alphabet.encode(meaning.gist() if self.aligners else meaning.wording)
+
+    def embed(self, meanings: Sequence[Meaning]) -> NDArray[np.float32]:
+        return self.encoder.embed([self.tokens(each) for each in meanings])
+
+    def scores(self, pairs: Sequence[Meanings]) -> Floats:
+        """One column: the most doubtful aligner's log odds, or the paper's cosine."""
+        meanings = {each.wording: each for pair in pairs for each in (pair[0], pair[1])}
+        if not self.aligners:
+            vectors = dict(zip(meanings, self.embed(list(meanings.values())), strict=True))
+            return np.array([vectors[p[0].wording] @ vectors[p[1].wording] for p in pairs])[:, None]
+        rows = {wording: self.coder.rows(each) for wording, each in meanings.items()}
+        coded = [(rows[pair[0].wording], rows[pair[1].wording]) for pair in pairs]
+        odds = self.aligners[0].log_odds(coded).astype(float)
+        hopeful = np.flatnonzero(odds > _HOPELESS)
+        others = [each.log_odds([coded[n] for n in hopeful]) for each in self.aligners[1:]]
+        odds[hopeful] = np.min([odds[hopeful], *others], axis=0)
+        return odds[:, None]
+
+    def read(self, pairs: Sequence[Meanings], scores: Floats) -> tuple[Rows, Floats]:
+        """The pairs that are worth the reader's time, and their scores with its own beside them."""
+        rows = np.flatnonzero(self.spec.curve(scores) > _WORTH_READING)
+        texts = [(pairs[n][0].wording, pairs[n][1].wording) for n in rows.tolist()]
+        reader: Any = self.network["reader"]
+        return rows, np.column_stack([scores[rows], reader.log_odds(texts)])
+
+    def probabilities(self, pairs: Sequence[Meanings]) -> Floats:
+        unequal = [n for n, pair in enumerate(pairs) if pair[0].wording != pair[1].wording]
+        found, pairs = np.ones(len(pairs)), [pairs[n] for n in unequal]
+        chances = self.spec.curve(scores := self.scores(pairs))
+        if self.spec.joint_curve:
+            rows, both = self.read(pairs, scores)
+            chances[rows] = self.spec.joint_curve(both)
+        found[unequal] = chances.round(4).clip(max=0.9999)
+        return found
+
+    def may_merge(self, a: Meaning, b: Meaning) -> bool:
+        if guards.is_vague(a) or guards.is_vague(b):
+            return False
+        read_whole = max(len(a.terms), len(b.terms)) <= aligner.MAX_TERMS
+        return a.wording == b.wording or (read_whole and not guards.differ(a, b, self._harmless))
+
+    def judge(self, pairs: Sequence[Meanings]) -> list[tuple[float, Verdict]]:
+        sure, judged = self.spec.duplicate_from or 1.0, list[tuple[float, Verdict]]()
+        for pair, chance in zip(pairs, self.probabilities(pairs).tolist(), strict=True):
+            if chance >= sure and self.may_merge(pair[0], pair[1]):
+                judged.append((chance, "duplicate"))
+            else:
+                judged.append((chance, "similar" if chance >= self.spec.similar_from else "new"))
+        return judged
 
     def losses(self, data: Data) -> Floats:
-        return _brier(self, data.held_out)
+        errors: Floats = self.probabilities(data.held_out) - [each.same for each in data.held_out]
+        return errors**2
 
     @classmethod
     def baseline_losses(cls, data: Data) -> Floats:
-        return _brier(Overlap(), data.held_out)
+        return starter_model(torch.device("cpu"))[1].losses(data)
 
-    def _examples(self, pairs: list[Pair]) -> list[Example]:
-        encode = self._alphabet.encode
-        return [(encode(pair.text_a), encode(pair.text_b), pair.label) for pair in pairs]
+    def save(self) -> Artifact:
+        """In half precision."""
+        weights = self.network.state_dict()
+        halved = {name: each.half() for name, each in weights.items() if each.is_floating_point()}
+        return self._artifact({name: each.cpu().contiguous() for name, each in halved.items()})
 
-    def _calibrate(self, pairs: list[Pair]) -> None:
-        from sklearn.linear_model import LogisticRegression  # only training needs it
+    def _restore(self, weights: dict[str, Tensor]) -> None:
+        self.network.double()
+        if self.spec.reader:
+            from models.questions.reader import Reader  # transformers takes seconds to import
 
-        found, same = cosines(self, _texts(pairs)), np.array([pair.label for pair in pairs])
-        curve = LogisticRegression(C=100).fit(found[:, None], same)
-        self.spec.slope, self.spec.intercept = float(curve.coef_[0, 0]), float(curve.intercept_[0])
-        self.spec.duplicate_cosine = safe_threshold(found, same)
-
-
-def safe_threshold(scores: Floats, same: NDArray[np.integer]) -> float | None:
-    """The lowest score from which precision is 95% by Wilson's lower bound, if there is one."""
-    order = np.argsort(-scores, kind="stable")
-    count = np.arange(1, len(order) + 1)
-    precision = same[order].cumsum() / count
-    spread = _Z * np.sqrt(precision * (1 - precision) / count + _Z**2 / (4 * count**2))
-    bound = (precision + _Z**2 / (2 * count) - spread) / (1 + _Z**2 / count)
-    last_of_tie = np.append(np.diff(scores[order]) < 0, True)
-    safe = np.flatnonzero((bound >= _PRECISION) & last_of_tie)
-    return float(scores[order[safe[-1]]]) if len(safe) else None
+            own = {name.removeprefix("reader."): each for name, each in weights.items()}
+            reader = Reader.shaped(self.spec.reader, own)
+            self.network["reader"] = reader.to(device_of(self.encoder))
+        super()._restore(weights)
 
 
-def _texts(pairs: list[Pair]) -> list[tuple[str, str]]:
-    return [(pair.text_a, pair.text_b) for pair in pairs]
+def labelled(pairs: Iterable[Pair], lexicon: Lexicon) -> list[Labelled]:
+    read = cache(lexicon.read)
+    return [Labelled(read(each.text_a), read(each.text_b), each.label) for each in pairs]
 
 
-def _brier(comparer: Comparer, pairs: list[Pair]) -> Floats:
-    probabilities = np.array([probability for probability, _ in compare(comparer, _texts(pairs))])
-    errors: Floats = (probabilities - [pair.label for pair in pairs]) ** 2
-    return errors
+@cache
+def starter_model(device: torch.device) -> tuple[str, Model]:
+    """Its version, and itself."""
+    artifact = starter.artifact()
+    return starter.version(artifact), Model.load(artifact, device)

@@ -1,6 +1,6 @@
 """The Siamese encoder: characters, two BiLSTM layers, a convolution and max pooling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -10,11 +10,12 @@ from torch.nn import functional
 
 from models.gpu import Arrays, Rows, at_once, on
 from models.layers import BiLSTM, pad
-from models.training import Run, adam, batches, device_of, fit, infer
+from models.training import Run, adam, batches, device_of, falling, fit, infer
 
 OUTPUTS = 128
 _HIDDEN = 100
 _MARGIN = 1.0  # a distance between unit vectors; 1 is a cosine of 0.5
+_TEMPERATURE = 0.05
 _MAX_TRAINING_LENGTH = 128
 _TOKENS_AT_ONCE = 8_192  # padding included
 
@@ -57,6 +58,48 @@ def contrastive_loss(vectors: Tensor, same: Tensor) -> Tensor:
     """`vectors` holds every pair's first question, and then every pair's second."""
     distance = functional.pairwise_distance(vectors[: len(same)], vectors[len(same) :])
     return (same * distance**2 + (1 - same) * (_MARGIN - distance).relu() ** 2).mean() / 2
+
+
+def train_to_retrieve(
+    network: Network,
+    draw_pairs: Callable[[], Sequence[tuple[Tokens, Tokens]]],
+    epochs: int,
+    rate: float,
+    rng: np.random.Generator,
+    run: Run,
+) -> None:
+    """From pairs that are the same: each question must find its own among those of its batch.
+
+    The paper's loss sees only a pair's two questions, and leaves unrelated ones close together.
+    """
+    pairs: Sequence[tuple[Tokens, Tokens]] = []
+
+    def epoch_batches() -> list[Rows]:
+        nonlocal pairs
+        pairs = draw_pairs()
+        return batches(np.array([max(map(len, pair)) // 6 for pair in pairs]), 128, rng)
+
+    def arrays(rows: Rows) -> Arrays:
+        first, second = zip(*(pairs[row] for row in rows), strict=True)
+        return [pad([text[:_MAX_TRAINING_LENGTH] for text in first + second])]
+
+    def loss(tokens: Tensor) -> Tensor:
+        first, second = network(tokens).chunk(2)
+        own = torch.arange(len(first), device=tokens.device)
+        return functional.cross_entropy(first @ second.T / _TEMPERATURE, own)
+
+    fit(
+        network,
+        [adam(network, fused=True)],
+        epoch_batches,
+        loss,
+        None,
+        arrays=arrays,
+        rates=falling(rate, epochs),
+        epochs=epochs,
+        patience=epochs,
+        run=run,
+    )
 
 
 def train(

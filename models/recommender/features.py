@@ -2,12 +2,11 @@
 
 import re
 import unicodedata
-import warnings
 from collections import defaultdict
 from functools import cache
 from itertools import pairwise
-from typing import Any
 
+from models.segmenter import segmenter
 from schemas.events import Item
 
 _RUNS = re.compile(r"([\u3400-\u9fff]+)|([^\W_\u3400-\u9fff]+)")  # Chinese, or any other word
@@ -27,16 +26,7 @@ STOP_WORDS = frozenset(
 )
 
 
-@cache
-def _segmenter() -> Any:
-    with warnings.catch_warnings(action="ignore"):  # its source has outdated escapes
-        import jieba
-
-    # Left to itself, jieba would load its dictionary from a file in the shared temporary folder.
-    segmenter = jieba.Tokenizer()
-    segmenter.FREQ, segmenter.total = segmenter.gen_pfdict(segmenter.get_dict_file())
-    segmenter.initialized = True
-    return segmenter
+_segmenter = cache(segmenter)
 
 
 def words(text: str) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.training import Run, adam, batches, fit
+from models.training import Run, adam, batches, falling, fit
 
 # Each signal's columns: how a candidate relates to an item of the history, ...
 PAIRED = {"network": 1, "time": 1, "taxonomy": 2, "text": 3, "co-occurrence": 7}
@@ -89,7 +89,7 @@ def train(
         lambda: batches(np.zeros(len(examples), dtype=int), _BATCH, rng),
         loss,
         None,
-        rates=[_RATE * (1 - epoch / _EPOCHS) for epoch in range(_EPOCHS)],
+        rates=falling(_RATE, _EPOCHS),
         epochs=_EPOCHS,
         patience=0,
         run=run,
