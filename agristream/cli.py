@@ -298,6 +298,14 @@ def load_terms(
     questions.load_lexicon(file, encoding)
 
 
+@lexicon_app.command("clear")
+def clear_terms() -> None:
+    """Remove the added terms, and match all questions again."""
+    from agristream.commands import questions
+
+    questions.load_lexicon(None)
+
+
 @lexicon_app.command("read")
 def read_terms(question: str) -> None:
     """Show the terms that are found in a question."""

@@ -21,6 +21,11 @@ _ALIASES = {
     "dbh_cm": "dbh diameter 胸径 胸徑",
     "height_m": "height 树高 樹高",
 }
+_LEXICON_ALIASES = {
+    "category": "类别 類別",
+    "name": "名称 名稱",
+    "synonyms": "synonym alias aliases 同义词 同義詞 别名 別名 俗名",
+}
 _NUTRIENT = {"mgkg": 1.0, "ppm": 1.0, "gkg": 1000.0}
 _LENGTH_CM = {
     "mm": 0.1,
@@ -65,7 +70,7 @@ def column(header: str, kind: type[Event]) -> Column:
     text = unicodedata.normalize("NFKC", header).casefold()
     name = _squeeze(text)
     for field in kind.__struct_fields__:
-        if name == _squeeze(field):
+        if name == _squeeze(field) or name in _LEXICON_ALIASES.get(field, "").split():
             return Column(header, field)
     if kind is not Reading:
         return Column(header)

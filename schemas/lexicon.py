@@ -46,4 +46,6 @@ def read_lexicon(path: Path, encoding: str | None = None) -> list[Entry]:
         if (names := names + len(entry.names())) > MAX_NAMES:
             raise FileError(f"{path.name} has more than {MAX_NAMES:,} names")
         entries.append(entry)
+    if not entries:
+        raise FileError(f"{path.name} has no terms")
     return entries

@@ -87,7 +87,7 @@ def test_other_numbers_come_to_other_terms(texts):
 
 
 def test_an_operator_adds_things_and_synonyms_from_a_file_as_it_was_saved(tmp_path):
-    rows = "本县词表\nCategory;Name;Synonyms\nDisease;稻瘟病;鬼火病、灯笼瘟\npest;火龙虫;\n"
+    rows = "本县词表\nCategory;名称;别名\nDisease;稻瘟病;鬼火病、灯笼瘟\npest;火龙虫;\n"
     (path := tmp_path / "terms.csv").write_bytes(rows.encode("gb18030"))
     extended = Lexicon(read_lexicon(path)).read
     assert extended("燈籠瘟").terms == (Term("disease", "稻瘟病"),)
@@ -98,6 +98,7 @@ def test_an_operator_adds_things_and_synonyms_from_a_file_as_it_was_saved(tmp_pa
     ("row", "message"),
     [
         ("illness,鬼火病,", "line 2: .*must be one of crop"),
+        ("", "has no terms"),
         ("pest,,虫", "line 2: .*is empty"),
         (f"pest,{'虫' * 41},", "longer than 40"),
         ("pest,α虫,", "would never be found"),
@@ -123,3 +124,5 @@ def test_the_command_loads_lists_and_tries_out_terms(command):
     assert [row["name"] for row in command.rows("lexicon")] == ["火龙虫"]
     found = command.rows("lexicon", "read", "火龍蟲")
     assert found == [{"word": "火龙虫", "category": "pest", "name": "火龙虫"}]
+    command("lexicon", "clear")
+    assert command.rows("lexicon") == []

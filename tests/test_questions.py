@@ -193,6 +193,17 @@ def test_the_papers_variant_learns_from_its_pairs_alone():
     assert Model.load(model.save(), CPU).losses(data) == pytest.approx(model.losses(data))
 
 
+def test_the_papers_cosine_is_kept_as_a_further_score_where_it_helps(monkeypatch):
+    monkeypatch.setattr(training, "_learn", lambda *_: None)  # the aligners stay ignorant
+    monkeypatch.setattr(training, "_MIN_FOR_MORE", 0)
+    monkeypatch.setattr(training, "_CALIBRATION_PAIRS", 0)
+    data = Model.split(local_pairs(600), [])
+    model = Model.load(Model.train(data, "default", Run(DEVICE, epochs=5)).save(), CPU)
+    assert model.twin
+    assert model.losses(data).mean() < 0.05
+    assert verdict("100号田怎么催芽", "100号田怎么催芽", Comparer("", model)) == "duplicate"
+
+
 class TestSecondStage:
     @pytest.fixture
     def folder(self, tmp_path):
@@ -209,7 +220,7 @@ class TestSecondStage:
 
     def test_it_is_kept_where_it_helps_and_then_needs_its_folder_no_more(self, folder, monkeypatch):
         monkeypatch.setattr(training, "_learn", lambda *_: None)  # the aligners stay ignorant
-        monkeypatch.setattr(training, "_MIN_FOR_READER", 0)
+        monkeypatch.setattr(training, "_with_twin", lambda model, *_: model)
         monkeypatch.setattr(training, "_CALIBRATION_PAIRS", 0)
         data = Model.split(local_pairs(4_000), [])
         artifact = Model.train(data, "default", Run(DEVICE, pretrained=str(folder))).save()

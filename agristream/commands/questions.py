@@ -27,13 +27,14 @@ def show_lexicon() -> None:
         write_lines(map(msgspec.json.encode, lexicon.read(connection)))
 
 
-def load_lexicon(path: Path, encoding: str | None) -> None:
-    entries = read_lexicon(path, encoding)
+def load_lexicon(path: Path | None, encoding: str | None = None) -> None:
+    """With no file, no terms are added."""
+    entries = read_lexicon(path, encoding) if path else []
     Lexicon(entries)  # refuses what could not be used
     with database(read_settings()) as connection:
         old = lexicon.replace(connection, entries)
     if old == entries:
-        say(f"{path.name} is in use already")
+        say("The lexicon is unchanged")
     else:
         say(f"{len(entries):,} added rows replace {len(old):,}; every question is matched again")
 

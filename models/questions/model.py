@@ -9,7 +9,7 @@ Where the paper is silent or both variants depart from it:
 The paper's variant decides by the cosine. The default variant only retrieves by it:
 - Its encoder reads the lexicon's names for a question's terms, and learns to find a question's
   paraphrase among many others.
-- The `aligner` decides, together with a `reader` if that does better.
+- The `aligner` decides, together with the paper's cosine and a `reader` where they help.
 - It goes on from the `starter`, and written pairs make up the numbers where there are few.
 """
 
@@ -52,6 +52,7 @@ class Spec(msgspec.Struct):
     vocabulary: Vocabulary | None  # None in the paper's variant
     harmless: list[str] = []
     curve: Curve = msgspec.field(default_factory=lambda: Curve([1.0]))
+    twin: "Spec | None" = None  # of a paper variant, whose cosine is a further score
     reader: dict[str, Any] | None = None  # its transformer's configuration
     joint_curve: Curve | None = None  # over the aligners and the reader
     duplicate_from: float | None = None
@@ -81,7 +82,9 @@ class Model(TrainedModel[Data, Spec]):
         count = _ALIGNERS if spec.vocabulary else 0
         self.aligners = [aligner.Network(*self.coder.sizes) for _ in range(count)]
         parts = {"encoder": self.encoder, "aligners": nn.ModuleList(self.aligners)}
-        self.network = nn.ModuleDict(parts).to(device)
+        self.twin = spec.twin and Model(spec.twin, device)
+        self.network = nn.ModuleDict(parts | ({"twin": self.twin.network} if self.twin else {}))
+        self.network.to(device)
 
     @classmethod
     def split(
@@ -109,18 +112,19 @@ class Model(TrainedModel[Data, Spec]):
         return self.encoder.embed([self.tokens(each) for each in meanings])
 
     def scores(self, pairs: Sequence[Meanings]) -> Floats:
-        """One column: the most doubtful aligner's log odds, or the paper's cosine."""
+        """A column for the most doubtful aligner's log odds, and one for the paper's cosine."""
         meanings = {each.wording: each for pair in pairs for each in (pair[0], pair[1])}
         if not self.aligners:
             vectors = dict(zip(meanings, self.embed(list(meanings.values())), strict=True))
-            return np.array([vectors[p[0].wording] @ vectors[p[1].wording] for p in pairs])[:, None]
+            cosines = [vectors[pair[0].wording] @ vectors[pair[1].wording] for pair in pairs]
+            return np.array(cosines, dtype=float)[:, None]
         rows = {wording: self.coder.rows(each) for wording, each in meanings.items()}
         coded = [(rows[pair[0].wording], rows[pair[1].wording]) for pair in pairs]
         odds = self.aligners[0].log_odds(coded).astype(float)
         hopeful = np.flatnonzero(odds > _HOPELESS)
         others = [each.log_odds([coded[n] for n in hopeful]) for each in self.aligners[1:]]
         odds[hopeful] = np.min([odds[hopeful], *others], axis=0)
-        return odds[:, None]
+        return np.column_stack([odds, self.twin.scores(pairs)]) if self.twin else odds[:, None]
 
     def read(self, pairs: Sequence[Meanings], scores: Floats) -> tuple[Rows, Floats]:
         """The pairs that are worth the reader's time, and their scores with its own beside them."""

@@ -4,9 +4,11 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
+import msgspec
 import numpy as np
 import torch
 
@@ -26,7 +28,7 @@ from models.word2vec import DIMENSIONS, train_vectors
 M = TypeVar("M", bound=Model)
 
 _TRAINING_PAIRS, _CALIBRATION_PAIRS = 5_000, 1_000  # written pairs make up these numbers
-_MIN_FOR_READER = 2_000  # training pairs
+_MIN_FOR_MORE = 2_000  # training pairs, for the networks that do not go on from the starter
 _MAX_PER_EPOCH = 40_000
 _CROWD, _MAYBE_THE_SAME = 200, 0.8  # questions, and a cosine
 # The precision of all duplicates together, and the least probability of each. Written pairs must
@@ -65,8 +67,9 @@ def default(kind: type[M], data: Data, run: Run) -> M:
     count = min(len(pairs), _MAX_PER_EPOCH)
     _learn(model, lambda: rng.sample(pairs, count), (2, 5e-4), (6, 2e-3), run)
     model = _with_curve(model, held_out, run)
-    if run.pretrained and len(data.train) >= _MIN_FOR_READER:
-        model = _with_reader(model, data, held_out, run)
+    if len(data.train) >= _MIN_FOR_MORE:
+        model = _with_twin(model, data, held_out, run)
+        model = _with_reader(model, data, held_out, run) if run.pretrained else model
     return _set_thresholds(model, data.held_out, stand_ins)
 
 
@@ -164,6 +167,16 @@ def _with_curve(model: M, held_out: list[Labelled], run: Run) -> M:
     model = _as_served(model, run)
     model.spec.curve = Curve.fit(model.scores(held_out), np.array([p.same for p in held_out]))
     return model
+
+
+def _with_twin(model: M, data: Data, held_out: list[Labelled], run: Run) -> M:
+    """Where labels are loose and the lexicon is of little use, the paper's cosine adds much."""
+    twin = paper(type(model), replace(data, train=data.train[:_MAX_PER_EPOCH]), run)
+    joint = type(model)(msgspec.structs.replace(model.spec, twin=twin.spec), run.device)
+    twin_weights = twin.network.state_dict(prefix="twin.")
+    joint.network.load_state_dict(model.network.state_dict() | twin_weights)
+    joint = _with_curve(joint, held_out, run)
+    return joint if beats(joint.losses(data), model.losses(data)) else model
 
 
 def _with_reader(model: M, data: Data, held_out: list[Labelled], run: Run) -> M:
