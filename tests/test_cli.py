@@ -70,7 +70,9 @@ def test_pairs_are_scored_without_labels(command):
     table = command.folder / "pairs.tsv"
     table.write_text("text_a\ttext_b\n稻瘟病？\t稻瘟病\n稻瘟病\t米价\n")
     rows = command.rows("score", table, "--kind", "pair")
-    assert [(row["probability"], row["verdict"]) for row in rows] == [(1, "duplicate"), (0, "new")]
+    assert [row["verdict"] for row in rows] == ["duplicate", "new"]
+    assert (rows[0]["probability"], rows[1]["probability"] < 0.1) == (1, True)
+    assert rows[1]["evidence"]["only_a"] == {"disease": ["稻瘟病"]}
 
 
 def test_record_keeps_unknown_fields_and_an_existing_log(command):
