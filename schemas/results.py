@@ -65,15 +65,36 @@ class CropChance(Struct):
     probability: float
 
 
+class Driver(Struct):
+    """An input, and how much of the best crop's probability is lost if it is left out."""
+
+    input: str
+    value: float | str
+    effect: float
+
+
+class Flag(Struct, omit_defaults=True):
+    """An input unlike those that a model learned from."""
+
+    model: Literal["crop", "height"]
+    input: str
+    value: float | str
+    problem: Literal["out of range", "unseen"]
+    range: tuple[float, float] | None = None  # in training
+
+
 class Score(Struct):
     reading_id: str
     crops: list[CropChance] = []
+    drivers: list[Driver] = []
     crop_model_version: str | None = None
     height_m: float | None = None
     height_low_m: float | None = None
     height_high_m: float | None = None
+    height_plot_trees: int | None = None  # other measured trees that calibrated its plot
     height_model_version: str | None = None
-    notes: list[str] = []  # why a part is missing
+    flags: list[Flag] = []
+    notes: list[str] = []  # why a part is missing, or where it comes from
 
 
 class Origin(Struct, omit_defaults=True, gc=False):
