@@ -11,9 +11,11 @@ from typing import Annotated
 
 import typer
 
+from agristream.table_options import reads_tables
 from models import NAMES
 from schemas.errors import AgristreamError, RequestError
 from schemas.events import KINDS
+from schemas.options import NO_OPTIONS, TableOptions
 from schemas.requests import Filters, ListRequest
 from streams import WORKER_THREAD
 
@@ -37,7 +39,6 @@ Files = Annotated[
     list[Path], typer.Argument(exists=True, dir_okay=False, help="Event logs or tables.")
 ]
 KindOption = Annotated[Kind | None, typer.Option(help="Of a table's rows, or of untyped lines.")]
-Encoding = Annotated[str | None, typer.Option(help="Of a table, such as gb18030; else detected.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file.")]
 Letters = Annotated[list[str] | None, typer.Argument(help="Ids, or their first characters.")]
 All = Annotated[bool, typer.Option("--all", help="Every open dead letter.")]
@@ -88,11 +89,12 @@ def worker() -> None:
 
 
 @app.command()
-def send(files: Files, kind: KindOption = None, encoding: Encoding = None) -> None:
+@reads_tables
+def send(files: Files, kind: KindOption = None, options: TableOptions = NO_OPTIONS) -> None:
     """Send events to Kafka. Exits 0 once the broker has acknowledged them all."""
     from agristream.commands import events
 
-    events.send(files, kind, encoding)
+    events.send(files, kind, options)
 
 
 @app.command()
@@ -107,11 +109,12 @@ def record(
 
 
 @app.command()
-def replay(files: Files, kind: KindOption = None, encoding: Encoding = None) -> None:
+@reads_tables
+def replay(files: Files, kind: KindOption = None, options: TableOptions = NO_OPTIONS) -> None:
     """Apply events with no broker. Bad ones become dead letters."""
     from agristream.commands import events
 
-    events.replay(files, kind, encoding)
+    events.replay(files, kind, options)
 
 
 letters_app = typer.Typer()
@@ -237,6 +240,7 @@ def promote(version: Annotated[str, typer.Argument(help="Such as crop-3.")]) -> 
 
 
 @app.command()
+@reads_tables
 def evaluate(
     model: Model,
     protocol: Annotated[
@@ -248,6 +252,7 @@ def evaluate(
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="Labelled pairs to test questions on."),
     ] = None,
+    options: TableOptions = NO_OPTIONS,
     plot: Annotated[
         Path | None, typer.Option(dir_okay=False, help="For the curves: .png, .svg or .pdf.")
     ] = None,
@@ -258,10 +263,12 @@ def evaluate(
         raise RequestError("--protocol and --ablation are for the recommender")
     if model != "questions" and pairs:
         raise RequestError("--pairs is for questions")
+    if options != NO_OPTIONS and not pairs:
+        raise RequestError("the options for tables are for --pairs")
     if model == "questions":
         from agristream.commands import questions
 
-        return questions.evaluate(pairs, paper, plot, json)
+        return questions.evaluate(pairs, options, paper, plot, json)
     if model != "recommender" and plot:
         raise RequestError("--plot is for the recommender and for questions")
     from agristream.commands import evaluation
@@ -286,16 +293,17 @@ def list_terms(context: typer.Context) -> None:
 
 
 @lexicon_app.command("load")
+@reads_tables
 def load_terms(
     file: Annotated[
         Path, typer.Argument(exists=True, dir_okay=False, help="With category, name and synonyms.")
     ],
-    encoding: Encoding = None,
+    options: TableOptions = NO_OPTIONS,
 ) -> None:
     """Use this table's terms in place of those added before, and match all questions again."""
     from agristream.commands import questions
 
-    questions.load_lexicon(file, encoding)
+    questions.load_lexicon(file, options)
 
 
 @lexicon_app.command("clear")
@@ -350,15 +358,25 @@ def recommend(
 
 
 @app.command()
+@reads_tables
 def score(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
     kind: Annotated[Scored, typer.Option()],
-    encoding: Encoding = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(help="Write the table here instead, with the answers added: .csv or .xlsx."),
+    ] = None,
+    overwrite: Overwrite = False,
+    options: TableOptions = NO_OPTIONS,
 ) -> None:
     """Print one JSON line for each row, in order, and store nothing. Exits 1 if a row was bad."""
+    if overwrite and not output:
+        raise RequestError("--overwrite is for --output")
     from agristream.commands import answers
 
-    answers.score(file, kind, encoding)
+    if output:
+        return answers.score_table(file, kind, options, output, overwrite)
+    return answers.score(file, kind, options)
 
 
 @app.command()

@@ -1,117 +1,145 @@
 """A table's cells as the JSON values of an event's fields."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
+from math import isinf
 from typing import Any
 
 from msgspec import inspect
 
-from schemas.events import Event, Reading
+from schemas import units
+from schemas.dates import Dates
+from schemas.events import OUTCOMES, SOIL_CLASSES, SOIL_NUMBERS, Event
+from schemas.folding import fold
 from schemas.headers import Column, attribute_name
+from schemas.layout import Body
+from schemas.names import ATTRIBUTES
+from schemas.numbers import is_missing, is_no_number, number, split_unit
+from schemas.options import DecimalMark
 
-_DAY_NUMBER = re.compile(r"[3-5]\d{4}[.,]\d+")  # a time of day in 1982 to 2064
-_MISSING = {"", ".", "-", "--", "—", "na", "n/a", "#n/a", "nan", "null"}
+DATES = ("timestamp", "start_date", "end_date")
+
 _FLAGS = {
-    **dict.fromkeys(("1", "1.0", "true", "yes", "y", "是"), True),
-    **dict.fromkeys(("0", "0.0", "false", "no", "n", "否"), False),
+    **dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "是", "真"), True),
+    **dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n", "否", "假"), False),
 }
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand or about one
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
-_DECIMAL = re.compile(r"[+-]?\d*([.,])\d+")
+_LABELS = {
+    **_FLAGS,
+    **dict.fromkeys(("same", "duplicate", "相同", "重复"), True),
+    **dict.fromkeys(("different", "不同", "不相同", "不重复"), False),
+}
+_OF_A_TREE = {"dbh_cm", "species", *OUTCOMES}
+
+Parser = Callable[[str], Any]  # returns None for a missing value
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that the table's unambiguous numbers use, if they agree on one."""
-    marks = {
-        found[1] for cell in cells if (found := _DECIMAL.fullmatch(cell))
-        if not _EITHER.fullmatch(cell)
-    }  # fmt: skip
-    return marks.pop() if len(marks) == 1 else None
-
-
-def _number(cell: str, mark: str | None) -> float | None:
-    text = unicodedata.normalize("NFKC", cell).replace("−", "-")
-    if text.startswith("<"):  # below detection: half the limit is the usual stand-in
-        limit = _number(text.lstrip("< "), mark)
-        return None if limit is None else limit / 2
-    either = _EITHER.fullmatch(text)
-    if either and mark is None and "," in text:
-        raise ValueError(f"is {cell!r}, where the comma may mark decimals or thousands")
-    if (grouped := _GROUPED.fullmatch(text)) and not (either and grouped[1] == (mark or ".")):
-        text = text.replace(grouped[1], "")
-    text = text.replace(",", ".")
-    return float(text) if _NUMBER.fullmatch(text) else None
-
-
-def _flag(cell: str) -> bool:
-    if (flag := _FLAGS.get(unicodedata.normalize("NFKC", cell).casefold())) is None:
+def _flag(words: dict[str, bool], cell: str) -> bool:
+    if (flag := words.get(fold(cell))) is None:
         raise ValueError(f"is {cell[:40]!r}: write 1 or 0")
     return flag
 
 
-def _time(cell: str) -> str:
-    if _DAY_NUMBER.fullmatch(cell):
-        raise ValueError(f"is {cell}, a spreadsheet's day number: format the column as a date")
-    return cell
+def measurement(column: Column, mark: DecimalMark | None, cell: str) -> float | None:
+    """In the field's unit. A unit in the cell overrules the column's."""
+    value, factor = number(cell, mark), column.factor
+    if value is None or value < 0:
+        if is_no_number(cell):
+            return None
+        digits, unit = split_unit(cell)
+        if unit and (scale := units.factor(column.field or "", unit)):
+            may_be_total = column.field in units.NUTRIENTS and scale >= units.UNIT_OF_TOTALS
+            if not may_be_total or scale == factor:
+                value, factor = number(digits, mark), scale
+    if value is None or factor is None or isinf(value):
+        raise ValueError(f"is {cell[:40]!r}, which is not a number")
+    if value == 0 and column.field == "height_m":  # how a tally marks a tree that was not measured
+        return None
+    return value if factor == 1 else float(f"{value * factor:.12g}")
+
+
+def _attribute(among_numbers: Callable[[], bool], mark: DecimalMark | None, cell: str) -> Any:
+    if mark != "," and len(cell) < 30 and cell.replace(".", "", 1).isdecimal():
+        return float(cell)  # most cells, at a third of the cost
+    value = number(cell.removesuffix("%").rstrip(), mark)
+    if is_missing(cell) or (is_no_number(cell) and among_numbers()):  # `ND` is a state, too
+        return None
+    return value if value is not None and abs(value) < 1e30 else str(cell)
+
+
+def _optional(parse: Parser, cell: str) -> Any:
+    return None if is_missing(cell) else parse(cell)
 
 
 class RowReader:
     """Turns a row into an event's fields, each cell by the type that its field declares."""
 
-    def __init__(self, kind: type[Event], columns: Sequence[Column], mark: str | None) -> None:
+    def __init__(
+        self,
+        kind: type[Event],
+        columns: Sequence[Column],
+        body: Body,
+        mark: DecimalMark | None,
+        dates: Dates,
+    ) -> None:
         declared = inspect.type_info(kind)
         assert isinstance(declared, inspect.StructType)
-        self._kind, self._columns, self._mark = kind, columns, mark
-        types = {field.name: field.type for field in declared.fields}
-        self._parsers = [self._parser(column, types.get(column.field or "")) for column in columns]
-        self._required = {field.name for field in declared.fields if field.required}
+        fields = {field.name: field for field in declared.fields}
+        self._type, self._width, self._mark, self._dates = kind.kind(), len(columns), mark, dates
+        self._fields = [
+            (n, each, field.name, field.required, self._parser(each, field))
+            for n, each in enumerate(columns)
+            if each.is_field and (field := fields[each.field or ""])
+        ]
+        self._attributes = [
+            (n, each, attribute_name(each.title), _attribute_parser(body, n, mark))
+            for n, each in enumerate(columns)
+            if each.field == ATTRIBUTES
+        ]
+        held = {each.field for each in columns}
+        self._is_tally = "dbh_cm" in held and held.isdisjoint(SOIL_NUMBERS + SOIL_CLASSES)
 
-    def __call__(self, row: Sequence[str]) -> dict[str, Any]:
-        if any(row[len(self._columns) :]):
-            raise ValueError(f"the row has {len(row)} cells but the header {len(self._columns)}")
-        fields: dict[str, Any] = {"type": self._kind.kind()}
-        for column, parse, cell in zip(self._columns, self._parsers, row, strict=False):
-            if parse is None or not (cell or column.field in self._required):
-                continue
-            if self._kind is Reading and cell.casefold() in _MISSING:
-                continue
-            try:
-                value = parse(cell)
-            except ValueError as error:
-                raise ValueError(f"`{column.header}` {error}") from None
-            if column.field in (None, "attributes"):
-                fields.setdefault("attributes", {})[attribute_name(column.header)] = value
-            else:
-                fields[column.field or ""] = value
+    def __call__(self, row: list[str]) -> dict[str, Any]:
+        if len(row) != self._width:
+            if any(row[self._width :]):
+                raise ValueError(f"the row has {len(row)} cells but the header {self._width}")
+            row = row + [""] * (self._width - len(row))
+        fields: dict[str, Any] = {"type": self._type}
+        attributes = {}
+        try:
+            for n, column, name, required, parse in self._fields:  # noqa: B007
+                if (row[n] or required) and (value := parse(row[n])) is not None:
+                    fields[name] = value
+            for n, column, name, parse in self._attributes:  # noqa: B007
+                if row[n] and (value := parse(row[n])) is not None:
+                    attributes[name] = value
+        except ValueError as error:
+            raise ValueError(f"`{column.header}` {error}") from None
+        if self._is_tally and _OF_A_TREE.isdisjoint(fields):
+            raise ValueError("the row records no tree: it has no diameter, height or species")
+        if attributes:
+            fields[ATTRIBUTES] = attributes
         return fields
 
-    def _parser(self, column: Column, declared: inspect.Type | None) -> Callable[[str], Any] | None:
-        first = declared.types[0] if isinstance(declared, inspect.UnionType) else declared
-        match first:
-            case None | inspect.DictType():
-                return self._attribute if self._kind is Reading and column.header else None
+    def _parser(self, column: Column, field: inspect.Field) -> Parser:
+        parse: Parser = self._dates if field.name in DATES else str
+        match field.type.types[0] if isinstance(field.type, inspect.UnionType) else field.type:
             case inspect.FloatType():
-                return lambda cell: self._measurement(cell, column.factor)
+                return partial(measurement, column, self._mark)
             case inspect.BoolType():
-                return _flag
+                parse = partial(_flag, _FLAGS)
             case inspect.LiteralType():
-                return lambda cell: int(_flag(cell))
+                return lambda cell: int(_flag(_LABELS, cell))
             case inspect.VarTupleType():
-                return lambda cell: cell.split("|")
-            case _ if column.field == "timestamp":
-                return _time
-            case _ if column.field in ("start_date", "end_date"):
-                return lambda cell: "" if cell.casefold() in _MISSING else cell
-        return str
+                parse = partial(str.split, sep="|")
+        return parse if field.required else partial(_optional, parse)
 
-    def _measurement(self, cell: str, factor: float) -> float:
-        number = _number(cell, self._mark)
-        if number is None or abs(number) == float("inf"):
-            raise ValueError(f"is {cell[:40]!r}, which is not a number")
-        return number if factor == 1 else float(f"{number * factor:.12g}")
 
-    def _attribute(self, cell: str) -> float | str:
-        number = _number(cell, self._mark)
-        return number if number is not None and abs(number) < 1e30 else cell
+def _attribute_parser(body: Body, n: int, mark: DecimalMark | None) -> Parser:
+    @cache
+    def numeric() -> bool:
+        """Whether the column holds mostly numbers. That is seldom asked, so it is found late."""
+        cells = [cell for cell in set(body.cells(n)) if not is_no_number(cell)]
+        return 2 * sum(number(split_unit(cell)[0], ".") is not None for cell in cells) >= len(cells)
+
+    # Classes repeat, and are the slowest to tell from numbers.
+    return lru_cache(maxsize=256, typed=True)(partial(_attribute, numeric, mark))

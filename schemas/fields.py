@@ -20,8 +20,7 @@ MAX_SECONDS_AHEAD = 366 * 86_400
 
 _FIRST_MILLISECONDS = 1e11  # as seconds this is the year 5138, as milliseconds 1973
 _EPOCH = re.compile(r"(?!(?:19|20)\d{6}$)\d+(?:\.\d+)?")  # 20240131 is an ISO 8601 date
-_YEAR_FIRST = re.compile(r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?!\d)")
-_SHORT_HOUR = re.compile(r" (\d):")
+_YEAR_FIRST = re.compile(r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?!\d)( (?=\d:))?")
 
 
 @dataclass(frozen=True)
@@ -54,9 +53,13 @@ def _optional_name(value: str | int) -> str | None:
 
 
 def _parse_time(value: str) -> datetime:
-    padded = _YEAR_FIRST.sub(lambda found: "{}-{:0>2}-{:0>2}".format(*found.groups()), value)
+    padded = value
+    if found := _YEAR_FIRST.match(value):
+        year, month, day, space = found.groups()
+        padded = f"{year}-{month.zfill(2)}-{day.zfill(2)}{' 0' if space else ''}"
+        padded += value[found.end() :]
     try:
-        return datetime.fromisoformat(_SHORT_HOUR.sub(r" 0\1:", padded))
+        return datetime.fromisoformat(padded)
     except ValueError:
         raise ValueError(
             f"is {value[:40]!r}: write a real date with the year first, as in 2026-05-31"

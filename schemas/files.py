@@ -4,9 +4,8 @@ import codecs
 import gzip
 import re
 import zlib
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from io import BufferedReader
 from itertools import count
 from pathlib import Path
@@ -14,12 +13,15 @@ from typing import TypeVar
 
 from schemas.decoding import Decoder, Entry
 from schemas.errors import FileError
-from schemas.events import KINDS, Event, Reading, fingerprint
+from schemas.events import KINDS, Event
 from schemas.fields import MAX_EVENT_BYTES
+from schemas.identity import ReadingIds
+from schemas.options import NO_OPTIONS, TableOptions
 from schemas.results import DeadLetter, Origin
-from schemas.tables import MAX_TABLE_BYTES, read_table
+from schemas.tables import MAX_TABLE_BYTES, Table, read_table
 
 E = TypeVar("E", bound=Event)
+_File = BufferedReader | gzip.GzipFile
 
 _MAX_LINE_BYTES = 64 * 2**20
 _MAX_BLANK_LINES = 100_000  # in a row: a small compressed file can hold billions
@@ -29,31 +31,29 @@ _LOG_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 def read_events(
-    path: Path, kind: type[Event] | None = None, encoding: str | None = None
+    path: Path, kind: type[Event] | None = None, options: TableOptions = NO_OPTIONS
 ) -> Iterator[Entry]:
     """One entry for each line or row, in order. A bad one comes as a dead letter."""
-    name = path.name.encode(errors="replace").decode()
-    try:
-        with ExitStack() as stack:
-            file: BufferedReader | gzip.GzipFile = stack.enter_context(path.open("rb"))
-            if file.peek(2).startswith(b"\x1f\x8b"):
-                file = stack.enter_context(gzip.GzipFile(fileobj=file))
-            start = file.peek(512).removeprefix(codecs.BOM_UTF8).lstrip()
-            if start[:1] in b"{" or name.lower().removesuffix(".gz").endswith(_LOG_SUFFIXES):
-                _check_log(start, name)
-                entries = _read_log(file, name, kind)
-            else:
-                entries = read_table(file.read(MAX_TABLE_BYTES + 1), name, kind, encoding)
-            yield from _name_readings(entries)
-    except (OSError, EOFError, zlib.error) as error:
-        raise FileError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+    with _opened(path) as (file, name):
+        if not _is_log(file, name):
+            yield from read_table(file.read(MAX_TABLE_BYTES + 1), name, kind, options).entries()
+        elif options.columns or options.units or options.ignored:
+            raise FileError(f"{name} is an event log: --column, --unit and --ignore are for tables")
+        else:
+            yield from map(ReadingIds().name, _read_log(file, name, kind))
 
 
-def read_all(path: Path, kind: type[E], encoding: str | None = None) -> Iterator[E]:
+def open_table(path: Path, kind: type[Event], options: TableOptions) -> Table | None:
+    """None if the file is an event log."""
+    with _opened(path) as (file, name):
+        if _is_log(file, name):
+            return None
+        return read_table(file.read(MAX_TABLE_BYTES + 1), name, kind, options)
+
+
+def read_all(path: Path, kind: type[E], options: TableOptions = NO_OPTIONS) -> Iterator[E]:
     """For a file that is of use only as a whole: a bad row is an error."""
-    for entry in read_events(path, kind, encoding):
+    for entry in read_events(path, kind, options):
         if not isinstance(event := entry.event, kind):
             reason = event.reason if isinstance(event, DeadLetter) else f"it is no {kind.kind()}"
             raise FileError(f"{entry.origin}: {reason}")
@@ -78,7 +78,24 @@ def batches(entries: Iterable[Entry], size: int = _BATCH_EVENTS) -> Iterator[lis
         yield batch
 
 
-def _check_log(start: bytes, name: str) -> None:
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[_File, str]]:
+    try:
+        with ExitStack() as stack:
+            file: _File = stack.enter_context(path.open("rb"))
+            if file.peek(2).startswith(b"\x1f\x8b"):
+                file = stack.enter_context(gzip.GzipFile(fileobj=file))
+            yield file, path.name.encode(errors="replace").decode()
+    except (OSError, EOFError, zlib.error) as error:
+        raise FileError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+
+
+def _is_log(file: _File, name: str) -> bool:
+    start = file.peek(512).removeprefix(codecs.BOM_UTF8).lstrip()
+    if start[:1] not in b"{" and not name.lower().removesuffix(".gz").endswith(_LOG_SUFFIXES):
+        return False
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise FileError(f"{name} is UTF-16, but an event log is UTF-8: save it as that")
     if _DOCUMENT.match(start):
@@ -86,11 +103,10 @@ def _check_log(start: bytes, name: str) -> None:
             f"{name} is a JSON document, but an event log has one event on each line: "
             "convert it with `jq -c`"
         )
+    return True
 
 
-def _read_log(
-    file: BufferedReader | gzip.GzipFile, name: str, kind: type[Event] | None
-) -> Iterator[Entry]:
+def _read_log(file: _File, name: str, kind: type[Event] | None) -> Iterator[Entry]:
     decode = Decoder([*KINDS.values(), *([kind] if kind else [])], kind)
     blank_lines = blank_bytes = 0
     for number in count(1):
@@ -112,14 +128,3 @@ def _read_log(
                 f"{name} is blank from line {number - blank_lines + 1} on, for over "
                 f"{_MAX_BLANK_LINES:,} lines or {_MAX_LINE_BYTES >> 20} MiB"
             )
-
-
-def _name_readings(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """A reading with no id is known by its content and its count among equal ones."""
-    seen: Counter[str] = Counter()
-    for entry in entries:
-        if isinstance(reading := entry.event, Reading) and reading.reading_id is None:
-            content = fingerprint(reading)
-            seen[content] += 1
-            reading.reading_id = reading.event_id or f"{content}-{seen[content]}"
-        yield entry

@@ -7,6 +7,7 @@ from schemas.errors import FileError
 from schemas.events import Event
 from schemas.fields import Id, Prose
 from schemas.files import read_all
+from schemas.options import NO_OPTIONS, TableOptions
 
 THINGS = (
     *("crop", "disease", "pest", "weed", "pesticide", "nutrient"),
@@ -40,9 +41,12 @@ class Entry(Event, tag="term", kw_only=True):
         return [self.name, *filter(None, _SEPARATORS.split(self.synonyms))]
 
 
-def read_lexicon(path: Path, encoding: str | None = None) -> list[Entry]:
+def read_lexicon(path: Path, options: TableOptions | str = NO_OPTIONS) -> list[Entry]:
+    """`options` may be just an encoding."""
+    if isinstance(options, str):
+        options = TableOptions(encoding=options)
     entries, names = [], 0
-    for entry in read_all(path, Entry, encoding):
+    for entry in read_all(path, Entry, options):
         if (names := names + len(entry.names())) > MAX_NAMES:
             raise FileError(f"{path.name} has more than {MAX_NAMES:,} names")
         entries.append(entry)

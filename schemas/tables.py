@@ -1,201 +1,149 @@
 """Events from a table: CSV, TSV or a workbook, as people save them."""
 
-import csv
-import io
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 
-import charset_normalizer
 import msgspec
 
-from schemas.cells import RowReader, decimal_mark
+from schemas.cells import DATES, RowReader
+from schemas.columns import remarks, settle
+from schemas.dates import Dates
 from schemas.decoding import Decoder, Entry, refuse
+from schemas.delimited import Finder, read_text
 from schemas.errors import FileError
-from schemas.events import KINDS, MEASUREMENTS, NUMBERS, OUTCOMES, Event, Forget, Reading
-from schemas.headers import Column, attribute_name, column
+from schemas.events import NUMBERS, Event
+from schemas.formulas import unguard
+from schemas.headers import Column, is_answer
+from schemas.identity import ReadingIds
+from schemas.layout import Body, Header, Row, find_header, no_header, split
+from schemas.names import ATTRIBUTES, SAMPLE, Match
+from schemas.numbers import decimal_mark, is_missing
+from schemas.options import DecimalMark, TableOptions
+from schemas.plausibility import oddities
 from schemas.results import Origin
-from schemas.workbooks import WORKBOOK_STARTS, Row, sheets
+from schemas.workbooks import WORKBOOK_STARTS, Workbook
 
 MAX_TABLE_BYTES = 256 * 2**20
-_HEADER_WITHIN = 30  # rows
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 
 log = logging.getLogger(__name__)
-csv.field_size_limit(MAX_TABLE_BYTES)
 
 
 @dataclass(frozen=True)
-class _Header:
-    line: int
-    kind: type[Event]
-    columns: list[Column]
+class Table:
+    name: str
+    rows: list[Row]  # all that are not empty, from the title to the notes
+    separator: str | None  # None in a workbook
+    header: Header
+    body: Body
+    mark: DecimalMark | None
+    dates: Dates
 
-    @property
-    def known(self) -> int:
-        return sum(column.field is not None for column in self.columns)
+    def entries(self) -> Iterator[Entry]:
+        """One for each row of the body. A bad one comes as a dead letter."""
+        kind, columns = self.header.kind, self.header.columns
+        read_row = RowReader(kind, columns, self.body, self.mark, self.dates)
+        decode, ids = Decoder([kind], kind), ReadingIds()
+        samples = [n for n, each in enumerate(columns) if each.field == SAMPLE]
+        # An erasure finds a refused row by these two names.
+        keys = [c.field if c.field in ("user_id", "timestamp") else c.header for c in columns]
+        for line, row in self.body.rows:
+            origin = Origin(file=self.name, line=line)
+            try:
+                entry = decode(msgspec.json.encode(read_row(row)), origin)
+            except ValueError as error:
+                labels = keys + [f"column {n + 1}" for n in range(len(keys), len(row))]
+                cells = zip(map(str, labels), map(str, row), strict=False)
+                payload = msgspec.json.encode(dict(cells))
+                entry = Entry(refuse(str(error), payload, origin), payload, origin)
+            sample = [row[n] for n in samples if n < len(row) and not is_missing(row[n])]
+            yield ids.name(entry, "/".join(sample))
 
 
-def read_table(
-    content: bytes, name: str, kind: type[Event] | None, encoding: str | None
-) -> Iterator[Entry]:
+def read_table(content: bytes, name: str, kind: type[Event] | None, options: TableOptions) -> Table:
+    """Whatever is unclear about the table as a whole is refused here, before any row is read."""
     if len(content) > MAX_TABLE_BYTES:
         raise FileError(
             f"{name} holds more than {MAX_TABLE_BYTES >> 20} MiB: split it, or use an event log"
         )
+    find = partial(find_header, name=name, kind=kind, options=options)
+    found: tuple[Header, list[Row], str | None] | None
     if content.startswith(WORKBOOK_STARTS):
-        header, rows = _read_workbook(content, name, kind)
+        found = _read_workbook(Workbook(content, name), name, options.sheet, find)
     else:
-        header, rows = _read_text(content, name, kind, encoding)
-    _check(header, name)
-    rows = [row for row in rows if row[0] > header.line]
-    numeric = [n for n, each in enumerate(header.columns) if each.field in NUMBERS]
-    cells = (row[n] for _, row in rows for n in numeric if n < len(row))
-    read_row = RowReader(header.kind, header.columns, decimal_mark(cells))
-    decode = Decoder([header.kind], header.kind)
-    names = [column.header for column in header.columns]
-    # An erasure finds a refused row by these two names.
-    keys = [c.field if c.field in ("user_id", "timestamp") else c.header for c in header.columns]
-    for line, row in rows:
-        origin = Origin(file=name, line=line)
-        if row == names:  # the header again, where two exports were joined
-            continue
-        try:
-            yield decode(msgspec.json.encode(read_row(row)), origin)
-        except ValueError as error:
-            labels = keys + [f"column {n + 1}" for n in range(len(names), len(row))]
-            payload = msgspec.json.encode(dict(zip(labels, row, strict=False)))
-            yield Entry(refuse(str(error), payload, origin), payload, origin)
+        found = read_text(content, name, options.encoding, find)
+    if found is None:
+        raise no_header(name, kind)
+    header, rows, separator = found
+    if any(is_answer(each.header) for each in header.columns):
+        rows = [(line, _as_given(row, separator)) for line, row in rows]
+        header = find(rows) or header
+    header, body, totals = split(header, rows, options)
+    try:
+        columns = settle(header, body, options)
+        mark = options.decimal or _decimal_mark(columns, body, separator)
+        dates = _dates(columns, body, options)
+        odd = oddities(columns, body, mark)
+        if any(each.refuses for each in odd):
+            raise ValueError("; ".join(each.message for each in odd))
+        told = [*_repeated_ids(columns, body), *remarks(columns, body, options)]
+    except ValueError as error:
+        raise FileError(f"{name}, line {header.line}: {error}") from None
+    if totals:
+        lines = ", ".join(map(str, totals[:10])) + (", …" if totals[10:] else "")
+        told.append(f"totals or notes are left out (line {lines})")
+    for remark in (*told, *(each.message for each in odd)):
+        log.warning("%s: %s", name, remark)
+    return Table(name, rows, separator, replace(header, columns=columns), body, mark, dates)
+
+
+def _as_given(row: list[str], separator: str | None) -> list[str]:
+    """A row of `score`'s output, without the guards of a CSV and the padding of a sheet."""
+    last = max(n for n, cell in enumerate(row) if cell)
+    return list(map(unguard, row)) if separator else row[: last + 1]
 
 
 def _read_workbook(
-    content: bytes, name: str, kind: type[Event] | None
-) -> tuple[_Header, list[Row]]:
+    workbook: Workbook, name: str, sheet: str | None, find: Finder
+) -> tuple[Header, list[Row], None] | None:
     found = {
-        title: (header, rows)
-        for title, rows in sheets(content, name)
-        if (header := _find_header(rows[:_HEADER_WITHIN], name, kind))
+        title: (header, rows, None)
+        for title in workbook.titles(sheet)
+        if (header := find(rows := workbook.rows(title)))
     }
     if len(found) > 1:
         raise FileError(
-            f"{name} has events on several sheets ({', '.join(found)}): save each alone"
+            f"{name} has events on several sheets ({', '.join(found)}): choose one with --sheet"
         )
-    if not found:
-        raise _no_header(name, kind)
-    return found.popitem()[1]
+    return next(iter(found.values()), None)
 
 
-def _decode(content: bytes, name: str, encoding: str | None) -> str:
-    possible = charset_normalizer.from_bytes(
-        content,
-        cp_isolation=[encoding.lower().removesuffix("-sig")] if encoding else _ENCODINGS,
-        threshold=1e9,  # columns of codes and numbers must not be mistaken for garbled text
-        preemptive_behaviour=False,
-    )
-    if not possible:
-        raise FileError(f"{name} is not {encoding or 'UTF-8 or GBK'} text: use --encoding")
-    chosen = min(possible, key=lambda match: match.encoding != "utf_8")  # no file is that by chance
-    if not encoding and not chosen.encoding.startswith("utf"):
-        log.warning("%s is read as %s: if that is wrong, use --encoding", name, chosen.encoding)
-    return str(chosen)
+def _decimal_mark(columns: list[Column], body: Body, separator: str | None) -> DecimalMark | None:
+    def mark(*fields: str) -> DecimalMark | None:
+        places = (n for n, each in enumerate(columns) if each.field in fields)
+        return decimal_mark(chain.from_iterable(map(body.cells, places)))
+
+    # A further column may hold a list such as `1,2`, so it counts only beside semicolons.
+    return mark(*NUMBERS) or (mark(*NUMBERS, ATTRIBUTES) if separator == ";" else None)
 
 
-def _read_text(
-    content: bytes, name: str, kind: type[Event] | None, encoding: str | None
-) -> tuple[_Header, list[Row]]:
-    text = _decode(content, name, encoding)
-    headers = {
-        separator: header
-        for separator in ",\t;|"
-        if (
-            header := _find_header(
-                list(islice(_split(text, separator), _HEADER_WITHIN)), name, kind
-            )
-        )
-    }
-    if not headers:
-        raise _no_header(name, kind)
-    separator = max(headers, key=lambda separator: headers[separator].known)
+def _dates(columns: list[Column], body: Body, options: TableOptions) -> Dates:
+    dated = {n: each.header for n, each in enumerate(columns) if each.field in DATES}
     try:
-        return headers[separator], list(_split(text, separator, strict=True))
-    except FileError as error:
-        if separator != "\t":
-            raise FileError(f"{name}, {error}") from None
-        # Most programs write TSV with no quoting, where a quotation mark is just text.
-        return headers[separator], list(_split(text, separator, quoted=False))
+        return Dates(set(chain.from_iterable(map(body.values, dated))), options.dates)
+    except ValueError as error:
+        raise ValueError(f"column {' or '.join(map(repr, dated.values()))} {error}") from None
 
 
-def _split(text: str, separator: str, strict: bool = False, quoted: bool = True) -> Iterator[Row]:
-    reader = csv.reader(
-        io.StringIO(text, newline=None),
-        delimiter=separator,
-        strict=strict,
-        skipinitialspace=True,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-    )
-    line = 1
-    try:
-        for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise FileError(f"line {line}: a quotation mark is out of place ({error})") from None
-
-
-def _find_header(rows: Sequence[Row], name: str, kind: type[Event] | None) -> _Header | None:
-    """The row that names the most fields: a title above it may name one by chance."""
-    # Erasing users is never guessed from a header.
-    kinds = [kind] if kind else [each for each in KINDS.values() if each is not Forget]
-    headers = [
-        _Header(line, each, columns)
-        for line, row in rows
-        if len(row) <= 1_000
-        for each in kinds
-        if _suffices(each, columns := [column(cell, each) for cell in row])
-    ]
-    if not headers:
-        return None
-    best = max(headers, key=lambda header: header.known)
-    rivals = [h.kind.kind() for h in headers if (h.line, h.known) == (best.line, best.known)]
-    if len(rivals) > 1:
-        raise FileError(f"{name} may hold {' or '.join(rivals)} events: say which with --kind")
-    return best
-
-
-def _required(kind: type[Event]) -> list[str]:
-    return [field.name for field in msgspec.structs.fields(kind) if field.required]
-
-
-def _suffices(kind: type[Event], columns: list[Column]) -> bool:
-    fields = {column.field for column in columns}
-    if kind is Reading:
-        return bool(fields & {*MEASUREMENTS}) or (
-            "reading_id" in fields and bool(fields & {*OUTCOMES})
-        )
-    return fields >= {*_required(kind)}
-
-
-def _no_header(name: str, kind: type[Event] | None) -> FileError:
-    if kind is None:
-        needs = "the columns of any kind of event (--kind shows which are missing)"
-    elif kind is Reading:
-        needs = f"one of the columns {', '.join(MEASUREMENTS)}"
-    else:
-        needs = f"the columns {', '.join(_required(kind))}"
-    return FileError(f"{name} has no header row with {needs}")
-
-
-def _check(header: _Header, name: str) -> None:
-    where = f"{name}, line {header.line}"
-    for each in header.columns:
-        if each.doubt:
-            raise FileError(f"{where}: column {each.header!r} {each.doubt}")
-    kept = [
-        each for each in header.columns if each.field or (header.kind is Reading and each.header)
-    ]
-    counts = Counter(each.field or attribute_name(each.header) for each in kept)
-    if twice := [field for field, count in counts.items() if count > 1]:
-        raise FileError(f"{where}: more than one column holds {twice[0]}: rename or remove one")
+def _repeated_ids(columns: list[Column], body: Body) -> Iterator[str]:
+    for n, each in enumerate(columns):
+        counts = Counter(body.values(n) if each.field == "reading_id" else ())
+        if counts.total() > len(counts):
+            example, count = counts.most_common(1)[0]
+            said = f"{count:,} rows have {example[:40]!r} in {each.header!r}"
+            if each.match is Match.GIVEN:
+                raise ValueError(f"{said}, and would replace each other: it cannot be reading_id")
+            yield f"{said}; when stored, a later row replaces an earlier one of its id"

@@ -11,18 +11,14 @@ from schemas.errors import FileError
 from schemas.events import Answer, Click, Pair, Reading
 from schemas.files import batches, read_events
 from tests.harness import click
+from tests.saving import reader
 
 CLEAN = "crop,phosphorus,organic_matter,ph,zinc\n水稻,5.6,29.5,5.9,1.25\n小麦,1200,,7.25,\n"
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="table.csv", kind=None, encoding=None):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return [entry.event for entry in read_events(path, kind, encoding)]
-
-    return read
+    return reader(tmp_path)
 
 
 def test_further_columns_of_a_reading_are_its_attributes(read):
@@ -61,10 +57,13 @@ def test_utf_8_is_never_taken_for_another_encoding(read, species):
 def test_a_guessed_encoding_is_named_and_can_be_overruled(read, caplog):
     content = "dbh_cm,species\n20,臺灣冷杉\n".encode("big5")
     assert read(content, encoding="big5")[0].species == "臺灣冷杉"
+    assert read("胸徑(cm),樹種\n20,臺灣冷杉\n".encode("big5"))[0].species == "臺灣冷杉"
     assert read(CLEAN.encode("utf-8-sig"), encoding="utf-8-sig") == read(CLEAN)
-    assert not caplog.text
-    read(content)
-    assert "use --encoding" in caplog.text
+    assert "--encoding" not in caplog.text
+    with pytest.raises(FileError, match="--encoding cp950 for '臺灣冷杉'"):
+        read(content)
+    assert read("dbh_cm,species\n20,臭冷杉\n".encode("gbk"))[0].species == "臭冷杉"
+    assert "as in '臭冷杉': if that is wrong, use --encoding" in caplog.text
 
 
 def test_a_workbook_reads_as_its_csv(read, tmp_path):
@@ -143,8 +142,14 @@ def test_kind_settles_what_a_header_leaves_open(read):
 
 
 def test_a_spreadsheets_day_number_is_not_taken_for_a_second_in_1970(read):
-    serial, position = read("user_id,item_id,timestamp\nu,a,46024.4167\nu,b,46024\n")
-    assert ("day number" in serial.reason, position.timestamp.year) == (True, 1970)
+    days = "user_id,item_id,timestamp\nu,a,46024.5\nu,b,46024\n"
+    with pytest.raises(FileError, match="--dates days"):
+        read(days)
+    times = [str(each.timestamp) for each in read(days, dates="days")]
+    assert times == ["2026-01-02 12:00:00+00:00", "2026-01-02 00:00:00+00:00"]
+    assert read(days, dates="epoch")[1].timestamp.year == 1970
+    assert "day number" in read(days + "u,c,2026-01-03\n")[1].reason
+    assert read(days + "u,c,0\n")[1].timestamp.year == 1970  # a log that gives only an order
 
 
 def test_a_table_past_the_limit_is_refused(read, monkeypatch):

@@ -1,6 +1,6 @@
 """Reading answers: for stored events, or for the rows of a file."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,18 @@ from typing import Any
 import msgspec
 import typer
 
+from agristream.answer_columns import Answer, Refusal, with_answers
+from agristream.output import whole_file
 from agristream.services import database
 from agristream.settings import read_settings
+from agristream.table_output import table_writer
 from agristream.terminal import progress, say, write_lines
-from schemas.errors import ModelError
-from schemas.events import Reading, TextPair
-from schemas.files import batches, read_events
+from schemas.decoding import Entry
+from schemas.errors import FileError, ModelError
+from schemas.events import Event, Reading, TextPair
+from schemas.files import batches, open_table, read_events
+from schemas.names import ANSWER_PREFIX
+from schemas.options import TableOptions
 from schemas.requests import ListRequest
 from schemas.results import DeadLetter
 from schemas.topics import COMPACTED_TOPICS
@@ -22,6 +28,8 @@ from streams.matches import Matcher
 from streams.pipeline import Pipeline
 from streams.recommendations import Recommender
 from streams.scores import Scorer
+
+_SCORED: dict[str, type[Event]] = {"pair": TextPair, "reading": Reading}
 
 
 def export(name: str) -> None:
@@ -46,29 +54,61 @@ def recommend(request: ListRequest) -> None:
     write_lines([msgspec.json.encode(page)])
 
 
-def score(path: Path, kind: str, encoding: str | None) -> None:
-    settings = read_settings()
-    wanted = TextPair if kind == "pair" else Reading
+def score(path: Path, kind: str, options: TableOptions) -> None:
+    rows = refused = 0
+    for batch in _scored(read_events(path, _SCORED[kind], options), path.name, kind):
+        write_lines(map(msgspec.json.encode, batch))
+        rows += len(batch)
+        refused += sum(isinstance(answer, Refusal) for answer in batch)
+    _end(path, refused, rows, "each has an `error` line")
+
+
+def score_table(
+    path: Path, kind: str, options: TableOptions, output: Path, overwrite: bool
+) -> None:
+    write = table_writer(output)
+    if output.exists() and output.samefile(path):
+        raise FileError(f"{output} is the table itself: choose another name for --output")
+    with whole_file(output, overwrite) as file:
+        if (table := open_table(path, _SCORED[kind], options)) is None:
+            raise FileError(
+                f"{path.name} is an event log or empty, and --output writes a table back"
+            )
+        refused = 0
+
+        def answers() -> Generator[Answer, None, None]:
+            nonlocal refused
+            for batch in _scored(table.entries(), path.name, kind):
+                refused += sum(isinstance(answer, Refusal) for answer in batch)
+                yield from batch
+
+        with closing(answers()) as answered:
+            write(file, table, with_answers(table, answered))
+    say(f"{output}: {len(table.body.rows):,} rows written")
+    _end(path, refused, len(table.body.rows), f"see the column {ANSWER_PREFIX}error")
+
+
+def _scored(entries: Iterable[Entry], name: str, kind: str) -> Iterator[list[Answer]]:
+    settings, wanted = read_settings(), _SCORED[kind]
     answer: Any = (
         Matcher(settings.device).compare if kind == "pair" else Scorer(settings.device).score
     )
-    bad = 0
-    with database(settings) as connection, progress(path.name) as bar:
-        for batch in batches(read_events(path, wanted, encoding)):
+    with database(settings) as connection, progress(name) as bar:
+        for batch in batches(entries):
             good = [entry.event for entry in batch if isinstance(entry.event, wanted)]
             answers = iter(answer(connection, good))
-            rows: Sequence[object] = [
+            yield [
                 next(answers)
                 if isinstance(event := entry.event, wanted)
-                else {
-                    "error": event.reason if isinstance(event, DeadLetter) else f"not a {kind}",
-                    "origin": entry.origin,
-                }
+                else Refusal(
+                    event.reason if isinstance(event, DeadLetter) else f"not a {kind}", entry.origin
+                )
                 for entry in batch
             ]
-            write_lines(map(msgspec.json.encode, rows))
-            bad += len(batch) - len(good)
             bar.advance(len(batch))
-    if bad:
-        say(f"{path.name}: {bad:,} of {bar.done:,} rows were refused; each has an `error` line")
+
+
+def _end(path: Path, refused: int, rows: int, where: str) -> None:
+    if refused:
+        say(f"{path.name}: {refused:,} of {rows:,} rows were refused; {where}")
         raise typer.Exit(1)

@@ -14,6 +14,7 @@ from agristream.terminal import progress, say
 from schemas.decoding import Entry
 from schemas.events import KINDS
 from schemas.files import batches, read_events
+from schemas.options import TableOptions
 from schemas.results import DeadLetter
 
 _SHOWN = 3  # dead letters of each file
@@ -22,14 +23,14 @@ _SHOWN = 3  # dead letters of each file
 def _load(
     files: Sequence[Path],
     kind: str | None,
-    encoding: str | None,
+    options: TableOptions,
     verb: str,
     deliver: Callable[[list[Entry]], list[DeadLetter]],
 ) -> None:
     for path in files:
         refused, shown = 0, list[DeadLetter]()
         with progress(path.name) as bar:
-            for batch in batches(read_events(path, KINDS[kind] if kind else None, encoding)):
+            for batch in batches(read_events(path, KINDS[kind] if kind else None, options)):
                 letters = deliver(batch)
                 refused += len(letters)
                 shown += letters[: _SHOWN - len(shown)]
@@ -40,21 +41,21 @@ def _load(
             say(f"  {letter.origin}: {letter.reason}")
 
 
-def send(files: Sequence[Path], kind: str | None, encoding: str | None) -> None:
+def send(files: Sequence[Path], kind: str | None, options: TableOptions) -> None:
     from streams import eventlog
     from streams.sender import Sender
 
     with closing(Sender(broker(read_settings()))) as sender:
-        _load(files, kind, encoding, "sent", partial(eventlog.send, sender))
+        _load(files, kind, options, "sent", partial(eventlog.send, sender))
 
 
-def replay(files: Sequence[Path], kind: str | None, encoding: str | None) -> None:
+def replay(files: Sequence[Path], kind: str | None, options: TableOptions) -> None:
     from streams.pipeline import Pipeline
 
     settings = read_settings()
     with database(settings) as connection:
         _load(
-            files, kind, encoding, "applied", partial(Pipeline(settings.device).replay, connection)
+            files, kind, options, "applied", partial(Pipeline(settings.device).replay, connection)
         )
 
 

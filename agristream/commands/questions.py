@@ -16,6 +16,7 @@ from schemas.errors import FileError, TooLittleData
 from schemas.events import Pair
 from schemas.files import read_all
 from schemas.lexicon import read_lexicon
+from schemas.options import NO_OPTIONS, TableOptions
 from store import lexicon
 
 if TYPE_CHECKING:
@@ -27,9 +28,9 @@ def show_lexicon() -> None:
         write_lines(map(msgspec.json.encode, lexicon.read(connection)))
 
 
-def load_lexicon(path: Path | None, encoding: str | None = None) -> None:
+def load_lexicon(path: Path | None, options: TableOptions = NO_OPTIONS) -> None:
     """With no file, no terms are added."""
-    entries = read_lexicon(path, encoding) if path else []
+    entries = read_lexicon(path, options) if path else []
     Lexicon(entries)  # refuses what could not be used
     with database(read_settings()) as connection:
         old = lexicon.replace(connection, entries)
@@ -46,7 +47,9 @@ def read_question(text: str) -> None:
     write_lines(msgspec.json.encode({"word": word, **term._asdict()}) for word, term in terms)
 
 
-def evaluate(test_file: Path | None, paper: bool, plot: Path | None, as_json: bool) -> None:
+def evaluate(
+    test_file: Path | None, options: TableOptions, paper: bool, plot: Path | None, as_json: bool
+) -> None:
     from agristream.plots import plotted
     from models.questions import evaluation
     from models.questions.model import Model, labelled, starter_model
@@ -54,7 +57,7 @@ def evaluate(test_file: Path | None, paper: bool, plot: Path | None, as_json: bo
     from streams import training
     from streams.live import Live
 
-    settings, given = read_settings(), test_file and list(read_all(test_file, Pair))
+    settings, given = read_settings(), test_file and list(read_all(test_file, Pair, options))
     if test_file and len({pair.label for pair in given or ()}) < 2:
         raise FileError(f"{test_file.name} needs pairs with both labels, 0 and 1")
     device = choose_device(settings.device)
