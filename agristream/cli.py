@@ -253,6 +253,9 @@ def evaluate(
         typer.Option(exists=True, dir_okay=False, help="Labelled pairs to test questions on."),
     ] = None,
     options: TableOptions = NO_OPTIONS,
+    place: Annotated[
+        str | None, typer.Option(help="The attribute that names a reading's place; else plot_id.")
+    ] = None,
     plot: Annotated[
         Path | None, typer.Option(dir_okay=False, help="For the curves: .png, .svg or .pdf.")
     ] = None,
@@ -263,18 +266,20 @@ def evaluate(
         raise RequestError("--protocol and --ablation are for the recommender")
     if model != "questions" and pairs:
         raise RequestError("--pairs is for questions")
+    if model not in ("crop", "height") and place:
+        raise RequestError("--place is for crop and height")
     if options != NO_OPTIONS and not pairs:
         raise RequestError("the options for tables are for --pairs")
     if model == "questions":
         from agristream.commands import questions
 
         return questions.evaluate(pairs, options, paper, plot, json)
-    if model != "recommender" and plot:
-        raise RequestError("--plot is for the recommender and for questions")
+    if model != "recommender":
+        from agristream.commands import field_evaluation
+
+        return field_evaluation.evaluate(str(model), place, paper, plot, json)
     from agristream.commands import evaluation
 
-    if model != "recommender":
-        return evaluation.live_model(str(model), json)
     protocols = [str(each) for each in protocol or ("last-two", "time")]
     return evaluation.recommender(protocols, paper, ablation, plot, json)
 

@@ -18,7 +18,11 @@ import torch
 
 from agristream.sample import questions as sample
 from models.crop import network as crop
+from models.crop.paper import network as paper_crop
 from models.height import network as height
+from models.height.curve import Curve
+from models.height.paper import network as paper_height
+from models.members import unseen_rows
 from models.questions import network as questions
 from models.questions.alphabet import Alphabet
 from models.recommender import network as recommender
@@ -102,38 +106,56 @@ def question_embedding(count: int, run: Run) -> Work:
     return lambda: network.embed([alphabet.encode(text) for text in texts])
 
 
-def _soils(count: int, run: Run) -> tuple[crop.Network, crop.Inputs]:
+def _soils(count: int, run: Run) -> tuple[paper_crop.Network, paper_crop.Inputs]:
     rng = run.start()
     numbers, classes = rng.random((count, 16), dtype=np.float32), rng.integers(6, size=(count, 3))
-    network = crop.Network(16, [5, 5, 5], 5, _CROPS)
-    return network.to(run.device).eval(), crop.Inputs(numbers, classes, classes)
+    network = paper_crop.Network(16, [5, 5, 5], 5, _CROPS)
+    return network.to(run.device).eval(), paper_crop.Inputs(numbers, classes, classes)
 
 
-def crop_training(count: int, run: Run) -> Work:
+def paper_crop_training(count: int, run: Run) -> Work:
     rng, (network, inputs) = run.start(), _soils(count, run)
     crops, few = rng.integers(_CROPS, size=count), _soils(count // 6, run)[1]
-    return partial(crop.train, network, (inputs, crops), (few, crops[: count // 6]), rng, run)
+    return partial(paper_crop.train, network, (inputs, crops), (few, crops[: count // 6]), rng, run)
 
 
-def crop_scoring(count: int, run: Run) -> Work:
+def paper_crop_scoring(count: int, run: Run) -> Work:
     network, inputs = _soils(count, run)
     return partial(network.probabilities, inputs)
 
 
-def _trees(count: int, run: Run) -> tuple[height.Network, height.Trees]:
-    curve, dbh_cm = height.Curve(20, 0.07, 1.4), 2 + 50 * torch.rand(count)
-    network = height.Network(curve, 27, (2, 52), rising=True)
+def _trees(count: int, run: Run) -> tuple[paper_height.Network, paper_height.Trees]:
+    curve, dbh_cm = Curve(20, 0.07, 1.4), 2 + 50 * torch.rand(count)
+    network = paper_height.Network(curve, 27)
     return network.to(run.device), (dbh_cm.numpy(), curve(dbh_cm).numpy())
 
 
-def height_training(count: int, run: Run) -> Work:
+def paper_height_training(count: int, run: Run) -> Work:
     network, trees = _trees(count, run)
-    return partial(height.train, network, trees, _trees(count // 6, run)[1], run.start(), run)
+    return partial(paper_height.train, network, trees, _trees(count // 6, run)[1], run.start(), run)
 
 
-def height_scoring(count: int, run: Run) -> Work:
+def paper_height_scoring(count: int, run: Run) -> Work:
     network, (dbh_cm, _) = _trees(count, run)
     return partial(network.heights, dbh_cm)
+
+
+def crop_training(count: int, run: Run) -> Work:
+    rng, soils = run.start(), _soils(count, run)[1]
+    layout = crop.Layout(19, range(16), range(16, 19), [5] * 3, [(n, n) for n in range(16, 19)], 5)
+    network, crops = crop.Network(layout, _CROPS).to(run.device), rng.integers(_CROPS, size=count)
+    unseen = unseen_rows([None] * count, rng.random(count) < 0.15, rng)
+    return partial(crop.train, network, crop.Inputs(*soils), crops, unseen, rng, run)
+
+
+def height_training(count: int, run: Run) -> Work:
+    rng, (paper_network, sizes) = run.start(), _trees(count, run)
+    species, plots = rng.integers(5, size=count), np.arange(count) // 20
+    ranks = rng.random((count, 3), dtype=np.float32)
+    trees = height.Trees(*sizes, ranks, 1 + species[:, None], plots, species)
+    network = height.Network(paper_network.curve, 27, 3, [5]).to(run.device)
+    unseen = unseen_rows([None] * count, rng.random(count) < 0.15, rng)
+    return partial(height.train, network, trees, unseen, rng, run)
 
 
 JOBS: list[tuple[Job, str, tuple[int, int]]] = [
@@ -144,9 +166,11 @@ JOBS: list[tuple[Job, str, tuple[int, int]]] = [
     (question_training, "pairs", (500, 8_000)),
     (question_embedding, "questions", (1, 100_000)),
     (crop_training, "readings", (500, 10_000)),
-    (crop_scoring, "readings", (1, 100_000)),
+    (paper_crop_training, "readings", (500, 10_000)),
+    (paper_crop_scoring, "readings", (1, 100_000)),
     (height_training, "trees", (500, 10_000)),
-    (height_scoring, "trees", (1, 100_000)),
+    (paper_height_training, "trees", (500, 10_000)),
+    (paper_height_scoring, "trees", (1, 100_000)),
 ]
 
 

@@ -97,6 +97,11 @@ class TrainedModel(ABC, Generic[Data, Spec]):
     def baseline_losses(cls, data: Data) -> Floats:
         """The same for the fallback, or for the trivial guess where there is no fallback."""
 
+    @property
+    def left_out(self) -> list[str]:
+        """Inputs that look like ids, and were not learned."""
+        return []
+
     def save(self) -> Artifact:
         return self._artifact({})
 

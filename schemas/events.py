@@ -179,6 +179,11 @@ class Reading(Event, kw_only=True):
         )
 
     @property
+    def calibrates(self) -> bool:
+        """It is a measured tree of some plot."""
+        return bool(self.plot_id and self.dbh_cm and self.height_m)
+
+    @property
     def is_measured(self) -> bool:
         return self._has(MEASUREMENTS)
 

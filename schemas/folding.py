@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 
 @cache
@@ -18,3 +18,9 @@ def fold(text: str) -> str:
     if text.isascii():
         return text.lower()
     return _simplifier()(unicodedata.normalize("NFKC", text).casefold())
+
+
+@lru_cache(maxsize=2**14)
+def level(text: str) -> str:
+    """One class, however it is written or spaced: `Sandy loam` is `sandy_loam`."""
+    return " ".join(fold(text).replace("_", " ").split())

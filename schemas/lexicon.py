@@ -41,10 +41,7 @@ class Entry(Event, tag="term", kw_only=True):
         return [self.name, *filter(None, _SEPARATORS.split(self.synonyms))]
 
 
-def read_lexicon(path: Path, options: TableOptions | str = NO_OPTIONS) -> list[Entry]:
-    """`options` may be just an encoding."""
-    if isinstance(options, str):
-        options = TableOptions(encoding=options)
+def read_lexicon(path: Path, options: TableOptions = NO_OPTIONS) -> list[Entry]:
     entries, names = [], 0
     for entry in read_all(path, Entry, options):
         if (names := names + len(entry.names())) > MAX_NAMES:

@@ -66,7 +66,7 @@ class CropChance(Struct):
 
 
 class Driver(Struct):
-    """An input, and how much of the best crop's probability is lost if it is left out."""
+    """An input, and about how much it adds to the logarithm of the best crop's odds."""
 
     input: str
     value: float | str

@@ -1,9 +1,12 @@
 """Results that are due to be computed again: after a click, a new model or a withdrawal."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from store.database import IDS, Connection, as_json, value
 from store.results import Result
+
+Due = Result | Literal["plots"]  # see `store.plots`
 
 IDS_PER_ROW = 1_000
 _EVERY_ID: dict[Result, str] = {
@@ -13,7 +16,7 @@ _EVERY_ID: dict[Result, str] = {
 }
 
 
-def add(connection: Connection, result: Result, ids: Sequence[str]) -> None:
+def add(connection: Connection, result: Due, ids: Sequence[str]) -> None:
     for start in range(0, len(ids), IDS_PER_ROW):
         connection.execute(
             f"INSERT INTO backlog (result, ids) VALUES (%s, {IDS})",
@@ -57,7 +60,7 @@ def add_all(connection: Connection, result: Result) -> None:
     )
 
 
-def take(connection: Connection, result: Result, up_to: int | None = None) -> list[str]:
+def take(connection: Connection, result: Due, up_to: int | None = None) -> list[str]:
     """Remove some ids, which return if the transaction fails.
 
     With `up_to`, for a reader, it waits for others and takes what was put off too.
@@ -76,7 +79,7 @@ def take(connection: Connection, result: Result, up_to: int | None = None) -> li
     return list(dict.fromkeys(ids))
 
 
-def end(connection: Connection, result: Result) -> int:
+def end(connection: Connection, result: Due) -> int:
     query = "SELECT coalesce(max(position), 0) FROM backlog WHERE result = %s"
     return int(value(connection, query, [result]))
 

@@ -29,6 +29,7 @@ class Report(msgspec.Struct):
     seed: int
     device: str
     seconds: float
+    left_out: list[str] = []
 
 
 class Version(msgspec.Struct):

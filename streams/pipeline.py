@@ -14,7 +14,7 @@ from schemas.errors import ServiceError
 from schemas.events import Click, Event, Item, Question, Reading
 from schemas.results import DeadLetter
 from schemas.topics import topic_of
-from store import backlog, dead_letters, offsets, outbox, results
+from store import backlog, dead_letters, offsets, outbox, plots, results
 from store.database import Connection, lock, transact
 from store.results import Result
 from store.schema import incarnation
@@ -97,6 +97,8 @@ class Pipeline:
             stages = self._stages(connection)
             if ids := backlog.take(connection, result, up_to):
                 _compute(connection, result, partial(stages.refreshers[result], connection), ids)
+            elif result == "scores" and up_to is None:
+                return plots.queue_trees(connection)
             return len(ids)
 
         return transact(connection, work)
@@ -106,6 +108,10 @@ class Pipeline:
         aged = (
             results.aged_lists(connection, fallback.VERSION) if result == "recommendations" else []
         )
+        if result == "scores":
+            queue = partial(plots.queue_trees, connection, backlog.end(connection, "plots"))
+            while transact(connection, queue):
+                pass
         end = backlog.end(connection, result)
         while count := self.refresh(connection, result, end):
             done(count)

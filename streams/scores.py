@@ -1,11 +1,13 @@
 """Crop rankings and tree heights for readings."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from models.height import published
 from schemas.events import Reading
 from schemas.results import Score
-from store import records, results
+from store import plots, records, results
 from store.database import Connection
 from streams.live import Live
 
@@ -18,6 +20,13 @@ class Scorer:
     def __init__(self, device: str) -> None:
         self._crop: Live[CropModel] = Live("crop", device)
         self._height: Live[HeightModel] = Live("height", device)
+        self._unstored: dict[str, dict[str, Reading]] = defaultdict(dict)
+
+    def consider(self, readings: Iterable[Reading]) -> None:
+        """Let the measured trees among these adjust their plots, as if they were stored."""
+        for each in readings:
+            if each.calibrates and len(plot := self._unstored[each.plot_id or ""]) < plots.MOST:
+                plot[each.key] = each
 
     def refresh(self, connection: Connection, ids: Sequence[str]) -> None:
         self.save(connection, list(records.readings.get(connection, ids).values()))
@@ -42,27 +51,46 @@ class Scorer:
         self, connection: Connection, readings: Sequence[Reading], scores: Sequence[Score]
     ) -> None:
         if (live := self._crop.get(connection)) is None:
-            _note(scores, "crop: no model yet")
+            for score in scores:
+                score.notes.append("crop: no model yet")
             return
-        for score, crops in zip(scores, live[1].predict(readings), strict=True):
-            score.crop_model_version, score.crops = live[0], crops
+        for score, ranking in zip(scores, live[1].predict(readings), strict=True):
+            score.crop_model_version = live[0]
+            score.crops, score.drivers = ranking.crops, ranking.drivers
+            score.flags += ranking.flags
+            if not ranking.informed:
+                score.notes.append("crop: the model learned from none of this reading's inputs")
 
     def _estimate_heights(
         self, connection: Connection, readings: Sequence[Reading], scores: Sequence[Score]
     ) -> None:
         if (live := self._height.get(connection)) is None:
-            _note(scores, "height: no model yet")
+            for reading, score in zip(readings, scores, strict=True):
+                if published.covers(reading):
+                    published.answer(reading, score)
+                else:
+                    score.notes.append("height: no model yet")
             return
-        low, high = (round(cm, 2) for cm in live[1].spec.range_cm)
-        for reading, score, estimate in zip(
-            readings, scores, live[1].predict(readings), strict=True
+        version, model = live
+        known = self._measured(connection, {each.plot_id for each in readings if each.plot_id})
+        firs = defaultdict(set)
+        for each in filter(published.covers, known):
+            firs[each.plot_id].add(each.key)
+        unlearned = model.lacks_published_species()
+        for reading, score, found in zip(
+            readings, scores, model.predict(readings, known), strict=True
         ):
-            if not low <= round(reading.dbh_cm or 0, 2) <= high:
-                score.notes.append(f"height: extrapolated from trees of {low:g} to {high:g} cm")
-            score.height_model_version = live[0]
-            score.height_m, score.height_low_m, score.height_high_m = estimate
+            if unlearned and published.covers(reading) and firs[reading.plot_id] <= {reading.key}:
+                published.answer(reading, score)
+                continue
+            score.height_m, score.height_low_m, score.height_high_m = found[:3]
+            score.height_plot_trees, score.height_model_version = found.plot_trees, version
+            score.flags += found.flags
 
-
-def _note(scores: Sequence[Score], note: str) -> None:
-    for score in scores:
-        score.notes.append(note)
+    def _measured(self, connection: Connection, plot_ids: set[str]) -> list[Reading]:
+        known: dict[str, Reading] = {
+            tree.key: tree for tree in plots.measured(connection, plot_ids)
+        }
+        for plot_id in sorted(plot_ids & self._unstored.keys()):
+            known |= self._unstored[plot_id]
+        return list(known.values())

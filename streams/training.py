@@ -95,6 +95,7 @@ def train(
         seed=run.seed,
         device=str(run.device),
         seconds=round(time.monotonic() - start, 1),
+        left_out=model.left_out,
     )
 
     artifact = model.save()

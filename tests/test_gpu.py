@@ -16,8 +16,8 @@ import pytest
 import torch
 
 from agristream import sample
-from models.crop import network as crop
-from models.height import network as height
+from models.crop.paper import network as crop
+from models.height.paper import network as height
 from models.questions import network as questions
 from models.questions.alphabet import Alphabet
 from models.recommender import network as recommender
@@ -27,7 +27,7 @@ from schemas.errors import ModelError
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU")
 
-NAMES = ("recommender", "paper_recommender", "questions", "crop", "height")
+NAMES = ("recommender", "paper_recommender", "questions", "paper_crop", "paper_height")
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
 CLOSE = {"rtol": 1e-5, "atol": 1e-5}  # float32's rounding, and far finer than TF32's
 ROWS = 200  # held out, and asked about
@@ -97,7 +97,7 @@ def questions_case(rng):
     )
 
 
-def crop_case(rng):
+def paper_crop_case(rng):
     soils = sample.fields.soils(rng, 1_500)
 
     def codes(name):
@@ -116,11 +116,11 @@ def crop_case(rng):
     )
 
 
-def height_case(rng):
+def paper_height_case(rng):
     measured = [(tree["dbh_cm"], tree["height_m"]) for tree in sample.fields.trees(rng, 1_500)]
     trees = np.array(measured, dtype=np.float32).T.copy()
     return Case(
-        height.Network(height.Curve(22, 0.065, 1.35), 20, (2, 80), rising=True),
+        height.Network(height.Curve(22, 0.065, 1.35), 20),
         lambda network, *how: height.train(network, trees[:, ROWS:], trees[:, :ROWS], *how),
         lambda network, rows: network.heights(trees[0, rows]),
     )
@@ -207,7 +207,7 @@ def test_inference_survives_running_out_of_memory(name):
     )
     network, rows = trained(name, GPU)[0], np.arange(many) % ROWS
     expected = case(name).answer(network, rows)
-    with spare_memory(24 if name == "height" else 100) as refusals:
+    with spare_memory(24 if name == "paper_height" else 100) as refusals:
         np.testing.assert_allclose(case(name).answer(network, rows), expected, **CLOSE)
         assert refusals() > 0
 

@@ -1,4 +1,4 @@
-"""The crop and height models and what all networks share, on generated data."""
+"""The papers' crop and height models and what all networks share, on generated data."""
 
 import itertools
 import random
@@ -12,11 +12,13 @@ import torch
 from agristream import sample
 from models import NAMES
 from models.base import model_class
-from models.crop.features import Encoding, deduplicate, oversample
-from models.crop.network import FTRL
+from models.columns import Columns
+from models.crop.model import soil_rows
+from models.crop.paper.features import Encoding, deduplicate, oversample
+from models.crop.paper.network import FTRL
 from models.gpu import within_memory
+from models.height.curve import Curve
 from models.height.features import fit_curve
-from models.height.network import Curve
 from models.layers import BiLSTM
 from models.training import Run, choose_device
 from schemas.errors import ModelError, TooLittleData
@@ -97,7 +99,7 @@ class TestCrop:
         model = model_class("crop").train(data := model_class("crop").split(readings), "paper", RUN)
 
         def accuracy():
-            best = [ranked[0].crop for ranked in model.predict(data.held_out)]
+            best = [ranked.crops[0].crop for ranked in model.predict(data.held_out)]
             return np.mean(
                 [crop == each.crop for crop, each in zip(best, data.held_out, strict=True)]
             )
@@ -113,17 +115,21 @@ class TestCrop:
         assert accuracy() < 0.5
 
     def test_gaps_get_the_mean_and_values_their_rank(self):
-        encoding = Encoding.fit([Reading(phosphorus=value) for value in (1, 2, 3, 4, 990)])
-        table = encoding.table([Reading(phosphorus=3), Reading(phosphorus=5000), Reading(ph=6)])
-        assert table.numbers.ravel().tolist() == [3, 5000, 200]
-        assert encoding.inputs(table).numbers.ravel() == pytest.approx([0.5, 1, 0.8], abs=0.01)
+        rows = [{"phosphorus": value} for value in (1, 2, 3, 4, 990)]
+        columns = Columns.fit(rows, ())
+        encoding = Encoding.fit(columns, columns.table(rows))
+        table = columns.table([{"phosphorus": 3}, {"phosphorus": 5000}, {"ph": 6}])
+        assert encoding.filled(table).numbers.ravel().tolist() == [3, 5000, 200]
+        ranks = encoding.inputs(columns, table).numbers.ravel()
+        assert ranks == pytest.approx([0.5, 1, 0.8], abs=0.01)
 
     @pytest.mark.parametrize("fields", [["ph"], ["soil_type"], ["ph", "soil_type"]])
     def test_smote_balances_the_rows_that_remain_after_deduplication(self, fields):
         values = [{"ph": 4 + n / 10, "soil_type": f"soil {n}"} for n in range(12)]
         readings = [Reading(**{name: each[name] for name in fields}) for each in values] * 3
         crops = np.array(([0] * 9 + [1] * 2 + [2]) * 3)
-        table, crops = deduplicate(Encoding.fit(readings).table(readings), crops)
+        rows = soil_rows(readings)
+        table, crops = deduplicate(Columns.fit(rows, ["soil_type"]).table(rows), crops)
         assert np.bincount(crops).tolist() == [9, 2, 1]
         assert np.bincount(oversample(table, crops, seed=0)[1]).tolist() == [9, 9, 1]
 
@@ -147,24 +153,3 @@ class TestHeight:
         assert last.weight.min() >= 0
         trees = np.array([(each.dbh_cm, each.height_m) for each in data.train], dtype=np.float32)
         assert model.network.curve == pytest.approx(fit_curve(*trees.T))
-
-    def test_by_default_the_curve_takes_over_below_the_diameters_learned(self):
-        curve, dbh_cm = Curve(20.689, 0.070, 1.418), torch.linspace(8, 40, 600)
-        trees = [
-            Reading(reading_id=str(d), dbh_cm=d, height_m=h)
-            for d, h in zip(dbh_cm.tolist(), curve(dbh_cm).tolist(), strict=True)
-        ]
-        model = model_class("height").train(model_class("height").split(trees), "default", RUN)
-        found = [each.height_m for each in model.predict([Reading(dbh_cm=d) for d in (0.5, 2, 5)])]
-        assert found == pytest.approx(curve(torch.tensor([0.5, 2, 5])).tolist(), abs=0.3)
-
-    def test_by_default_height_rises_even_where_the_measurements_fall(self):
-        trees = [
-            Reading(reading_id=str(n), dbh_cm=1 + n / 20, height_m=25 - abs(n - 500) / 22)
-            for n in range(800)
-        ]
-        model = model_class("height").train(model_class("height").split(trees), "default", RUN)
-        found = model.predict([Reading(dbh_cm=float(d)) for d in np.geomspace(0.01, 1500, 300)])
-        heights = [each.height_m for each in found]
-        assert heights == sorted(heights)
-        assert all(1.3 <= each.low_m <= each.height_m <= min(each.high_m, 120) for each in found)

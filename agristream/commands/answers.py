@@ -90,11 +90,10 @@ def score_table(
 
 def _scored(entries: Iterable[Entry], name: str, kind: str) -> Iterator[list[Answer]]:
     settings, wanted = read_settings(), _SCORED[kind]
-    answer: Any = (
-        Matcher(settings.device).compare if kind == "pair" else Scorer(settings.device).score
-    )
+    scorer = Scorer(settings.device)
+    answer: Any = Matcher(settings.device).compare if kind == "pair" else scorer.score
     with database(settings) as connection, progress(name) as bar:
-        for batch in batches(entries):
+        for batch in _plots_first(batches(entries), scorer):
             good = [entry.event for entry in batch if isinstance(entry.event, wanted)]
             answers = iter(answer(connection, good))
             yield [
@@ -106,6 +105,25 @@ def _scored(entries: Iterable[Entry], name: str, kind: str) -> Iterator[list[Ans
                 for entry in batch
             ]
             bar.advance(len(batch))
+
+
+def _plots_first(parts: Iterator[list[Entry]], scorer: Scorer) -> Iterator[list[Entry]]:
+    """From the first tree of a plot on, all is read ahead: a later row may adjust that plot."""
+
+    def readings(batch: list[Entry]) -> Iterator[Reading]:
+        return (entry.event for entry in batch if isinstance(entry.event, Reading))
+
+    for batch in parts:
+        waiting, failure = [batch], None
+        if any(each.plot_id and each.dbh_cm for each in readings(batch)):
+            try:
+                waiting.extend(parts)
+            except FileError as error:
+                failure = error
+            scorer.consider(each for part in waiting for each in readings(part))
+        yield from waiting
+        if failure:
+            raise failure
 
 
 def _end(path: Path, refused: int, rows: int, where: str) -> None:

@@ -29,18 +29,10 @@ _PROTOCOLS = {
 _MAIN = ("popularity", "item-CF", "default", "paper")
 
 
-def live_model(name: str, as_json: bool) -> None:
+def live_model(name: str) -> None:
     settings = read_settings()
     with database(settings) as connection:
         loss_name, rows, losses = training.assess(connection, name, settings.device)
-    if as_json:
-        write_lines(
-            msgspec.json.encode(
-                {"method": method, "rows": rows, "measure": loss_name, "loss": loss}
-            )
-            for method, loss in losses.items()
-        )
-        return
     table = Table("Method", loss_name, title=f"On {rows:,} held-out rows", box=None)
     for method, loss in losses.items():
         table.add_row(method, f"{loss:.4f}")
@@ -57,7 +49,7 @@ def recommender(
             live = registry.live_version(connection, "recommender")
         if live and not as_json:
             with suppress(TooLittleData):
-                live_model("recommender", as_json)
+                live_model("recommender")
         for protocol in dict.fromkeys(protocols):
             with progress(f"Evaluating by {protocol}") as bar:
                 run = Run(choose_device(settings.device), report=epochs_shown(bar))

@@ -42,6 +42,8 @@ def train_one(connection: Connection, name: str, variant: str, settings: Setting
     except TooLittleData as reason:
         say(f"{name} skipped: {reason}")
         return
+    if outcome.left_out:
+        say(f"Not learned, since they look like ids: {', '.join(outcome.left_out)}")
     if live:
         fate = "is live"
     elif variant == "paper":

@@ -1,106 +1,167 @@
-"""Wide & Deep: crossed classes in a linear part, numbers and embeddings in a deep part."""
+"""Wide & Deep, once for each member: embedded numbers in the deep part, crosses in the wide one."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.gpu import at_once, on
-from models.training import Run, batches, device_of, fit, in_order, infer
+from models import members
+from models.gpu import Arrays, Rows, at_once, on
+from models.members import MEMBERS, Mask
+from models.training import Run, device_of, falling, fit, in_order, infer
 
-_HIDDEN = (1024, 512, 256)
-_EMBEDDING = 8
+_WIDTH = 256
+_BINS = 8
+_DROPOUT = 0.4
+_NOISE = 0.2  # on the numbers' normal scores
+_SPARSE_SHARE = 0.3  # of the rows in training, which lose some of their values
+_PASSES, _ROUNDS = 30, 20
+_STEPS = (400, 2_000)
+_RATE, _DECAY = 0.003, 0.3
+_WIDE = 0.3  # slows the wide part, which would otherwise memorise
 
 
 class Inputs(NamedTuple):
-    numbers: NDArray[np.float32]  # (rows, numeric columns), from 0 to 1
+    ranks: NDArray[np.float32]  # (rows, numeric columns), from 0 to 1; NaN is missing
     classes: NDArray[np.int64]  # (rows, class columns); 0 is missing or unseen
-    wide: NDArray[np.int64]  # (rows, wide features); 0 is missing or unseen
+    wide: NDArray[np.int64]  # (rows, wide slots); 0 is missing or unseen
+
+    def take(self, rows: Rows | Mask) -> Self:
+        return type(self)._make(part[rows] for part in self)
+
+
+class Layout(NamedTuple):
+    """Where the inputs come from. A source is a column of the readings, by its number."""
+
+    sources: int
+    number_sources: Sequence[int]
+    class_sources: Sequence[int]
+    sizes: Sequence[int]  # of the class inputs
+    slots: Sequence[tuple[int, int]]  # the two sources that each wide slot crosses, or one twice
+    features: int  # of all wide slots
+
+    @property
+    def input_sources(self) -> NDArray[np.int64]:
+        return np.array([*self.number_sources, *self.class_sources], dtype=np.int64)
+
+    def thinned(self, inputs: Inputs, share: ArrayLike, rng: np.random.Generator) -> Inputs:
+        """This share of the rows lose anything from none to all of their sources."""
+        count = len(inputs.ranks)
+        rate = rng.random((count, 1)) * np.less(rng.random((count, 1)), share)
+        hidden = rng.random((count, self.sources)) < rate
+        by_input = hidden[:, self.input_sources]
+        crossed = hidden[:, np.array(self.slots, dtype=int).reshape(-1, 2)].any(2)
+        return Inputs(*members.hide(inputs.ranks, inputs.classes, by_input), inputs.wide * ~crossed)
 
 
 class Network(nn.Module):
-    def __init__(self, numbers: int, class_sizes: Sequence[int], wide: int, crops: int) -> None:
-        super().__init__()
-        self.wide = nn.Embedding(wide + 1, crops, padding_idx=0)
-        nn.init.zeros_(self.wide.weight)
-        self.embeddings = nn.ModuleList(
-            nn.Embedding(size + 1, _EMBEDDING, padding_idx=0) for size in class_sizes
-        )
-        layers: list[nn.Module] = []
-        width = numbers + _EMBEDDING * len(class_sizes)
-        for hidden in _HIDDEN:
-            layers += [nn.Linear(width, hidden), nn.ReLU(), nn.Dropout(0.3)]
-            width = hidden
-        self.deep = nn.Sequential(*layers, nn.Linear(width, crops))
+    credit: Tensor
 
-    def forward(self, numbers: Tensor, classes: Tensor, wide: Tensor) -> Tensor:
-        """Logits: (rows, crops)."""
-        embedded = [embedding(classes[:, n]) for n, embedding in enumerate(self.embeddings)]
-        centred = (numbers - 0.5) * 12**0.5  # a uniform value at mean 0 and variance 1
-        logits: Tensor = self.deep(torch.cat([centred, *embedded], 1)) + self.wide(wide).sum(1)
+    def __init__(self, layout: Layout, crops: int) -> None:
+        super().__init__()
+        self.layout, self.crops = layout, crops
+        self.spread = members.Spread(len(layout.number_sources), layout.sizes, _BINS)
+        widths = [len(self.spread.columns), _WIDTH, _WIDTH, crops]
+        self.deep = nn.ModuleList(map(members.Linear, widths, widths[1:]))
+        self.dropout = nn.Dropout(_DROPOUT)
+        self.wide = nn.Parameter(torch.zeros(layout.features + 1, MEMBERS * crops))
+        # Which source gets the credit for each deep input and each wide slot.
+        one = torch.eye(layout.sources)
+        deep = one[layout.input_sources[self.spread.columns]]
+        wide = one[torch.tensor(layout.slots, dtype=torch.long).reshape(-1, 2)].mean(1)
+        self.register_buffer("credit", torch.cat([deep, wide]), persistent=False)
+
+    def forward(self, ranks: Tensor, classes: Tensor, wide: Tensor) -> Tensor:
+        """Logits: (members, rows, crops)."""
+        values = self.spread(ranks, classes, _NOISE * self.training)
+        return self._deep(values) + self._wide(wide).sum(2)
+
+    def _deep(self, values: Tensor) -> Tensor:
+        for layer in self.deep[:-1]:
+            values = layer(values).relu()
+            if self.training:  # one draw serves all members: drawing is slower than multiplying
+                values = values * self.dropout(torch.ones_like(values[0]))
+        logits: Tensor = self.deep[-1](values)
         return logits
 
-    def probabilities(self, inputs: Inputs) -> NDArray[np.float32]:
+    def _wide(self, wide: Tensor) -> Tensor:
+        """(members, rows, slots, crops)."""
+        found = functional.embedding(wide, self.wide, padding_idx=0) * _WIDE
+        return torch.unflatten(found, 2, (MEMBERS, self.crops)).permute(2, 0, 1, 3)
+
+    def logits(self, inputs: Inputs) -> NDArray[np.float32]:
+        """(rows, members, crops)."""
         device = device_of(self)
         return infer(
-            lambda rows: self(*on(device, [part[rows] for part in inputs])).softmax(1),
-            in_order(len(inputs.numbers), at_once(4096, device)),
-            self.wide.embedding_dim,
+            lambda rows: self(*on(device, inputs.take(rows))).transpose(0, 1),
+            in_order(len(inputs.ranks), at_once(256, device)),
+            MEMBERS,
+            self.crops,
         )
 
+    def explained(
+        self, ranks: Tensor, classes: Tensor, wide: Tensor
+    ) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """The members' mean logits, and a function that shares a weighted sum of them out.
 
-class FTRL(torch.optim.Optimizer):
-    """FTRL-Proximal (McMahan et al., 2013), which PyTorch lacks. Weights must start at zero."""
+        It gives (rows, sources). In the deep part a share is input times gradient, since a source
+        with no value has inputs of 0.
+        """
+        crossed = self._wide(wide).mean(0)
+        with torch.enable_grad():
+            values = self.spread(ranks, classes).requires_grad_()
+            deep = self._deep(values).mean(0)
 
-    def __init__(
-        self, parameters: Iterable[Tensor], alpha: float, beta: float, l1: float, l2: float
-    ) -> None:
-        super().__init__(parameters, {"alpha": alpha, "beta": beta, "l1": l1, "l2": l2})
+        def explain(weights: Tensor) -> Tensor:
+            (slopes,) = torch.autograd.grad(deep, values, weights)
+            shares = [values.detach() * slopes, (crossed * weights.unsqueeze(1)).sum(2)]
+            return torch.cat(shares, 1) @ self.credit
 
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            for weight in group["params"]:
-                if not (state := self.state[weight]):
-                    state.update(z=torch.zeros_like(weight), n=torch.zeros_like(weight))
-                before = state["n"].sqrt()
-                after = state["n"].add_(weight.grad**2).sqrt()
-                state["z"] += weight.grad - (after - before) / group["alpha"] * weight
-                shrunk = functional.softshrink(state["z"], group["l1"])
-                weight.copy_(-shrunk / ((group["beta"] + after) / group["alpha"] + group["l2"]))
+        return deep.detach() + crossed.sum(1), explain
 
 
 def train(
     network: Network,
-    training: tuple[Inputs, NDArray[np.int64]],
-    held_out: tuple[Inputs, NDArray[np.int64]],
+    inputs: Inputs,
+    crops: NDArray[np.int64],
+    unseen: Mask,
     rng: np.random.Generator,
     run: Run,
 ) -> None:
-    *inputs, crops = on(run.device, [*training[0], training[1]])
+    """For a fixed number of steps. The blend then corrects any overconfidence."""
+    size = int(np.clip(len(crops) // 25, 64, 512))
+    steps = int(np.clip(_PASSES * len(crops) / size, *_STEPS))
 
-    def loss(rows: Tensor) -> Tensor:
-        return functional.cross_entropy(network(*(part[rows] for part in inputs)), crops[rows])
+    def endless() -> Iterator[Rows]:
+        while True:
+            order = rng.permutation(len(crops))
+            yield from np.array_split(order, math.ceil(len(order) / size))
 
-    def held_out_loss() -> float:
-        chances = network.probabilities(held_out[0])[np.arange(len(held_out[1])), held_out[1]]
-        return float(-np.log(np.maximum(chances, 1e-6)).mean())
+    def arrays(rows: Rows) -> Arrays:
+        thinned = network.layout.thinned(inputs.take(rows), _SPARSE_SHARE, rng)
+        return [*thinned, crops[rows], ~unseen[:, rows]]
 
-    deep = [*network.embeddings.parameters(), *network.deep.parameters()]
+    def loss(ranks: Tensor, classes: Tensor, wide: Tensor, crop: Tensor, seen: Tensor) -> Tensor:
+        logits = network(ranks, classes, wide).flatten(0, 1)
+        losses = functional.cross_entropy(logits, crop.repeat(MEMBERS), reduction="none")
+        return (losses * seen.flatten()).mean()
+
+    parts = endless()
     fit(
         network,
-        [
-            torch.optim.Adagrad(deep, lr=0.02, initial_accumulator_value=1e-3),
-            FTRL(network.wide.parameters(), alpha=0.1, beta=0.01, l1=0.01, l2=0.01),
-        ],
-        lambda: batches(np.zeros(len(crops), dtype=int), 128, rng),
+        [torch.optim.AdamW(network.parameters(), weight_decay=_DECAY, fused=True)],
+        lambda: islice(parts, steps // _ROUNDS),
         loss,
-        held_out_loss,
-        epochs=100,
-        patience=8,
+        None,
+        arrays=arrays,
+        rates=falling(_RATE, _ROUNDS),
+        epochs=_ROUNDS,
+        patience=_ROUNDS,
         run=run,
     )

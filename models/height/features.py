@@ -1,23 +1,58 @@
-"""Tree readings as arrays, and the Richards curve that fits them."""
+"""Tree readings as arrays, and the one Richards curve that fits them best."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from models.height.network import BREAST_HEIGHT_M, Curve, Trees
+from models.columns import Columns, Row, Table, given
+from models.height import published
+from models.height.curve import BREAST_HEIGHT_M, TALLEST_M, Curve
+from models.height.network import Trees
+from models.members import Mask, numbered
 from schemas.events import Reading
-
-TALLEST_M = 120.0  # with no bound, young stands that have not levelled off fit any asymptote
-
-
-def diameters(readings: Sequence[Reading]) -> NDArray[np.float32]:
-    return np.array([reading.dbh_cm for reading in readings], dtype=np.float32)
+from schemas.folding import level
 
 
-def trees(readings: Sequence[Reading]) -> Trees:
-    return diameters(readings), np.array([each.height_m for each in readings], dtype=np.float32)
+def sizes(readings: Sequence[Reading]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Diameters, and heights or NaN."""
+    found = np.array([(each.dbh_cm, each.height_m) for each in readings], dtype=np.float32)
+    return found[:, 0].copy(), found[:, 1].copy()
+
+
+def rows(readings: Sequence[Reading]) -> list[Row]:
+    found = [given(each, ["species"]) for each in readings]
+    for row in compress(found, map(published.covers, readings)):
+        row["species"] = published.SPECIES
+    return found
+
+
+def with_stands(readings: Sequence[Reading], known: Mask) -> list[Row]:
+    """Rows in which a gap has the value that all the known trees of the plot agree on, if any."""
+    own, plots = rows(readings), defaultdict(list)
+    for row, reading in compress(zip(own, readings, strict=True), known):
+        plots[reading.plot_id].append(row.items())
+    stands: dict[str | None, Row] = {
+        plot: dict(set(trees[0]).intersection(*trees[1:]))
+        for plot, trees in plots.items()
+        if plot and len(trees) > 1
+    }
+    return [stands.get(each.plot_id, {}) | row for row, each in zip(own, readings, strict=True)]
+
+
+def trees(
+    readings: Sequence[Reading], rows: Sequence[Row], columns: Columns, table: Table
+) -> Trees:
+    return Trees(
+        *sizes(readings),
+        columns.ranks(table.numbers),
+        table.classes,
+        numbered(each.plot_id for each in readings),
+        numbered(level(str(row.get("species", ""))) for row in rows),
+    )
 
 
 def fit_curve(dbh_cm: NDArray[np.float32], height_m: NDArray[np.float32]) -> Curve:

@@ -1,10 +1,11 @@
 """Tree height, after Xu Qigang et al.'s activation function based on the Richards equation.
 
-Where the paper is silent or we depart from it:
-- Five hidden layers of 32, and early stopping within its 1,000 epochs.
-- A 90% interval from the ratios of measured to predicted height on held-out trees.
-- The paper's network may let height fall as the diameter grows. The default variant's cannot, and
-  it follows the curve's shape beyond the diameters that it learned from.
+Where the paper is silent, its variant has five hidden layers of 32 and stops early, and both
+variants get a 90% interval from their errors on trees that they have not seen. The default departs
+from it:
+- The network gives the curve's parameters, from species and attributes, and never sees the
+  diameter. So every curve starts at 1.3 m, rises and levels off, at a height of its own.
+- A plot's measured trees adjust its curves, with no training.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,10 +16,16 @@ import numpy as np
 import torch
 
 from models.base import Floats, Split, TrainedModel, hold_out
-from models.height.features import diameters, fit_curve, trees
-from models.height.network import BREAST_HEIGHT_M, Curve, Network, train
+from models.columns import Columns, Row, Table
+from models.height import features, published
+from models.height.curve import BREAST_HEIGHT_M, Curve
+from models.height.network import Network, Trees, partly_known, train
+from models.height.paper import network as paper
+from models.members import Mask, unseen_rows
 from models.training import Run
 from schemas.events import Reading
+from schemas.folding import level
+from schemas.results import Flag
 
 Data = Split[Reading]
 
@@ -27,26 +34,40 @@ class Spec(msgspec.Struct):
     curve: Curve
     typical_cm: float
     range_cm: tuple[float, float]  # of the diameters that it learned from
-    rising: bool
-    low_ratio: float = 1.0
-    high_ratio: float = 1.0
+    columns: Columns | None  # the paper's network has none
+    interval: tuple[float, float] = (0, 0)  # in standard deviations; for the paper's, in heights
 
 
 class Estimate(NamedTuple):
     height_m: float
     low_m: float
     high_m: float
+    plot_trees: int  # the other measured trees that adjusted it
+    flags: list[Flag]
+
+
+class _Stand(NamedTuple):
+    """The trees that are asked about, and after them any others whose heights are known."""
+
+    rows: list[Row]
+    table: Table
+    trees: Trees
+    known: Mask
 
 
 class Model(TrainedModel[Data, Spec]):
     spec_type = Spec
     loss_name = "squared error in m²"
     baseline_name = "the mean height"
-    network: Network
+    network: Network | paper.Network
 
     def __init__(self, spec: Spec, device: torch.device) -> None:
         self.spec = spec
-        self.network = Network(spec.curve, spec.typical_cm, spec.range_cm, spec.rising).to(device)
+        if columns := spec.columns:
+            self.network = Network(spec.curve, spec.typical_cm, len(columns.numbers), columns.sizes)
+        else:
+            self.network = paper.Network(spec.curve, spec.typical_cm)
+        self.network.to(device)
 
     @classmethod
     def split(cls, readings: Iterable[Reading]) -> Data:
@@ -55,28 +76,77 @@ class Model(TrainedModel[Data, Spec]):
 
     @classmethod
     def train(cls, data: Data, variant: str, run: Run) -> Self:
-        training, held_out = trees(data.train), trees(data.held_out)
-        rng = run.start()
-        typical, low, high = (float(f(training[0])) for f in (np.mean, np.min, np.max))
-        spec = Spec(fit_curve(*training), typical, (low, high), rising=variant != "paper")
-        model = cls(spec, run.device)
-        train(model.network, training, held_out, rng, run)
-        ratios = held_out[1] / model.network.heights(held_out[0])
+        rng, readings = run.start(), data.train + data.held_out
+        training = features.sizes(data.train)
+        learned = [each.dbh_cm or 0 for each in (data.train if variant == "paper" else readings)]
+        columns = None if variant == "paper" else Columns.fit(features.rows(readings), ["species"])
+        curve, typical_cm = features.fit_curve(*training), float(training[0].mean())
+        model = cls(Spec(curve, typical_cm, (min(learned), max(learned)), columns), run.device)
+
+        if isinstance(model.network, paper.Network):
+            dbh_cm, height_m = held_out = features.sizes(data.held_out)
+            paper.train(model.network, training, held_out, rng, run)
+            errors: Floats = height_m / model.network.heights(dbh_cm) - 1
+        else:
+            trees = model._stand(readings, readings).trees
+            held = np.arange(len(readings)) >= len(data.train)
+            unseen = unseen_rows([each.plot_id for each in readings], held, rng)
+            train(model.network, trees, unseen, rng, run)
+            height, deviation = model.network.estimate(trees, partly_known(trees.plots, rng))
+            errors = ((trees.height_m - height) / deviation)[unseen]
         # "weibull" places the quantiles where a new tree falls between them nine times in ten.
-        low, high = np.quantile(ratios, [0.05, 0.95], method="weibull").tolist()
-        spec.low_ratio, spec.high_ratio = min(low, 1.0), max(high, 1.0)
+        low, high = np.quantile(errors, [0.05, 0.95], method="weibull").tolist()
+        model.spec.interval = min(low, 0.0), max(high, 0.0)
         return model
 
-    def predict(self, readings: Sequence[Reading]) -> list[Estimate]:
-        heights = self.network.heights(diameters(readings)).astype(float)
-        table = np.outer(heights, [1, self.spec.low_ratio, self.spec.high_ratio])
-        return [Estimate(*row) for row in table.clip(min=BREAST_HEIGHT_M).round(2).tolist()]
+    @property
+    def left_out(self) -> list[str]:
+        return self.spec.columns.ids if self.spec.columns else []
+
+    def lacks_published_species(self) -> bool:
+        """It learned from trees that name their species, and not from the paper's."""
+        known = self.spec.columns.classes.get("species") if self.spec.columns else None
+        return known is not None and level(published.SPECIES) not in known
+
+    def predict(self, readings: Sequence[Reading], known: Sequence[Reading] = ()) -> list[Estimate]:
+        """The `known` trees adjust their plots. No tree's own height has a say in its estimate."""
+        count = len(readings)
+        if isinstance(self.network, paper.Network):
+            height = scale = self.network.heights(features.sizes(readings)[0]).astype(float)
+            others, flags = [0] * count, [list[Flag]() for _ in readings]
+        else:
+            assert self.spec.columns
+            rows, table, trees, mask = self._stand(readings, known)
+            height, scale = self.network.estimate(trees, mask).mean(1)[:, :count]
+            others = (np.bincount(trees.plots, mask)[trees.plots] - mask).astype(int).tolist()
+            flags = self.spec.columns.flags("height", rows[:count], table.take(np.arange(count)))
+        for reading, found in zip(readings, flags, strict=True):
+            found += published.beyond(reading.dbh_cm or 0, self.spec.range_cm)
+        figures = height[:, None] + np.outer(scale, [0, *self.spec.interval])
+        return list(
+            map(Estimate, *figures.clip(min=BREAST_HEIGHT_M).round(2).T.tolist(), others, flags)
+        )
 
     def losses(self, data: Data) -> Floats:
-        dbh_cm, height_m = trees(data.held_out)
-        return (self.network.heights(dbh_cm) - height_m) ** 2
+        dbh_cm, height_m = features.sizes(data.held_out)
+        if isinstance(self.network, paper.Network):
+            return (self.network.heights(dbh_cm) - height_m) ** 2
+        stand = self._stand(data.held_out, data.train)
+        witnessed = self.network.estimate(stand.trees, stand.known)[0, 0, : len(height_m)]
+        errors: Floats = (witnessed - height_m) ** 2
+        return errors
 
     @classmethod
     def baseline_losses(cls, data: Data) -> Floats:
-        errors: Floats = (trees(data.train)[1].mean() - trees(data.held_out)[1]) ** 2
+        mean = features.sizes(data.train)[1].mean()
+        errors: Floats = (mean - features.sizes(data.held_out)[1]) ** 2
         return errors
+
+    def _stand(self, asked: Sequence[Reading], known: Sequence[Reading]) -> _Stand:
+        assert self.spec.columns
+        keys, known_keys = {each.key for each in asked}, {each.key for each in known}
+        readings = [*asked, *(each for each in known if each.key not in keys)]
+        mask = np.array([each.key in known_keys and bool(each.height_m) for each in readings])
+        rows = features.with_stands(readings, mask)
+        table = self.spec.columns.table(rows)
+        return _Stand(rows, table, features.trees(readings, rows, self.spec.columns, table), mask)

@@ -1,85 +1,163 @@
-"""A network that bends the diameter axis, with a frozen Richards curve as its output."""
+"""A network that gives each tree a Richards curve, which its plot's measured trees then adjust."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
-from models.gpu import at_once, on
-from models.training import Run, adam, batches, device_of, fit, in_order, infer
+from models import members
+from models.gpu import Arrays, Rows, at_once, on, within_memory
+from models.height.curve import Curve, richards
+from models.height.plots import Calibration
+from models.members import MEMBERS, Mask
+from models.training import Run, device_of, falling, fit
 
-BREAST_HEIGHT_M = 1.3
 _WIDTH = 32
+_USUAL_NOISE = 0.15  # of a tree's height about its curve, as a share
+_BATCH = 1_024
+_PLOT_PART = 128  # a larger plot is learned from in parts
+_ROUNDS, _RATE = 20, 0.02
+_STEPS = (15, 45)  # in a round, by the number of trees
+_FEW_TREES = 400  # with fewer, the network is held ever closer to the plain curve
+_HIDDEN = 0.05  # how often a plot is learned from without one of its columns
 
-Trees = tuple[NDArray[np.float32], NDArray[np.float32]]  # diameters in cm, heights in m
 
+class Trees(NamedTuple):
+    dbh_cm: NDArray[np.float32]
+    height_m: NDArray[np.float32]  # NaN where it is not measured
+    ranks: NDArray[np.float32]  # (trees, numeric columns), from 0 to 1; NaN is missing
+    classes: NDArray[np.int64]  # (trees, class columns); 0 is missing or unseen
+    plots: NDArray[np.int64]  # a tree with no plot has one to itself
+    species: NDArray[np.int64]
 
-class Curve(NamedTuple):
-    """Height = 1.3 + a (1 − e^(−b x))^c."""
+    def take(self, rows: Rows | Mask) -> Self:
+        return type(self)._make(part[rows] for part in self)
 
-    a: float
-    b: float
-    c: float
-
-    def __call__(self, x: Tensor) -> Tensor:
-        grown = (-torch.expm1(-self.b * x)).clamp(min=1e-9)  # at 0 the power has no gradient
-        return BREAST_HEIGHT_M + self.a * grown**self.c
+    def arrays(self) -> Arrays:
+        """With each tree's group, which is its species in its plot, and each group's plot."""
+        kinds = self.species.max() + 1
+        pairs, groups = np.unique(self.plots * kinds + self.species, return_inverse=True)
+        return *self[:4], groups, np.unique(pairs // kinds, return_inverse=True)[1]
 
 
 class Network(nn.Module):
-    """With `rising`, no weight is negative, so height cannot fall as the diameter grows, and
-    beyond the diameters in `range_cm` the curve's own shape takes over from the network.
-    """
+    """It starts as the plain `curve`. The diameter has no say in which curve a tree gets."""
 
-    def __init__(
-        self, curve: Curve, typical_cm: float, range_cm: tuple[float, float], rising: bool
-    ) -> None:
+    def __init__(self, curve: Curve, typical_cm: float, numbers: int, sizes: Sequence[int]) -> None:
         super().__init__()
-        self.curve, self.typical_cm = curve, typical_cm
-        self._trusted_cm = range_cm if rising else (1e-9, torch.inf)
-        # Between non-negative weights, only a function that levels off lets the axis bend down.
-        inner = nn.Tanh if rising else nn.ReLU
-        layers: list[nn.Module] = []
-        for activation in (inner, nn.ReLU, nn.Softplus, nn.ReLU, nn.Softplus):
-            layers += [nn.Linear(_WIDTH if layers else 1, _WIDTH), activation()]
-        self.layers = nn.Sequential(*layers, nn.Linear(_WIDTH, 1, bias=False))
-        linear = [layer for layer in self.layers if isinstance(layer, nn.Linear)]
-        self._non_negative = linear if rising else linear[-1:]
-        for layer in self._non_negative:
-            nn.init.uniform_(layer.weight, 0, 2 / layer.in_features)
+        self.typical_cm = typical_cm
+        self.spread = members.Spread(numbers, sizes)
+        inputs = len(self.spread.columns)
+        plain = torch.tensor([*curve.shape(typical_cm), math.log(_USUAL_NOISE), 0])
+        self.plain = nn.Parameter(plain.repeat(MEMBERS, 1, 1))
+        self.direct = members.Linear(inputs, 5, scale=0)
+        self.deep = nn.Sequential(
+            members.Linear(inputs, _WIDTH), nn.SiLU(), members.Linear(_WIDTH, 5, scale=0.1)
+        )
+        self.noise = members.Linear(2, 1, scale=0)
+        self.calibration = Calibration()
+        self.double()  # or rounding could let a curve fall where it has levelled off
 
-    def forward(self, dbh_cm: Tensor) -> Tensor:
-        inside = dbh_cm.clamp(*self._trusted_cm)
-        bent = self.layers((inside / self.typical_cm - 1).unsqueeze(1)).squeeze(1)
-        return self.curve(bent * self.typical_cm * (dbh_cm / inside))
+    def forward(self, *batch: Tensor) -> tuple[Tensor, Tensor]:
+        """Each member's heights and their standard deviations: (members, trees).
+
+        `batch` is `Trees.arrays` and a mask of the heights that may adjust their plots' others.
+        """
+        dbh_cm, height_m, ranks = (part.double() for part in batch[:3])
+        classes, groups, plots, known = batch[3:]
+        inputs = self.spread(ranks, classes)
+        # The curve's three numbers, the noise, and the diameter that is typical of such a stand.
+        told = self.plain + 0.3 * (self.direct(inputs) + self.deep(inputs))
+        typical_cm = self.typical_cm * told[..., 4].clamp(-2, 2).exp()
+        shape, size = told[..., :3], (dbh_cm / typical_cm).clamp(min=1e-30)
+        usual, slopes = richards(shape, size)
+        sizes = torch.stack([size.clamp(0.1, 4).log(), (-4 * size).exp()], 2)
+        noise = (told[..., 3] + self.noise(sizes).squeeze(2)).clamp(-4.5, 1).exp() ** 2
+        # The mean of a logarithm lies below the logarithm of the mean, by half the variance.
+        surprise = torch.log(torch.where(known, height_m, usual) / usual) + noise / 2
+        shift, doubt = self.calibration(slopes, surprise, noise, known, groups, plots)
+        height = richards(shape + shift, size)[0]
+        return height, height * (noise + doubt).sqrt()
 
     @torch.no_grad()
-    def constrain(self) -> None:
-        for layer in self._non_negative:
-            layer.weight.clamp_(min=0)
+    def estimate(self, trees: Trees, known: Mask) -> NDArray[np.float64]:
+        """(2, members, trees): heights and standard deviations."""
+        device, found = device_of(self), np.empty((2, MEMBERS, len(known)))
+        order = np.argsort(trees.plots, kind="stable")
+        edges = np.append(np.flatnonzero(np.diff(trees.plots[order], prepend=-1)), len(order))
 
-    def heights(self, dbh_cm: NDArray[np.float32]) -> NDArray[np.float32]:
-        device = device_of(self)
-        parts = in_order(len(dbh_cm), at_once(8192, device))
-        return infer(lambda rows: self(*on(device, [dbh_cm[rows]])), parts)
+        def fill(plots: Rows) -> None:
+            rows = order[edges[plots[0]] : edges[plots[-1] + 1]]
+            batch = on(device, [*trees.take(rows).arrays(), known[rows]])
+            found[..., rows] = torch.stack(self(*batch)).cpu().numpy()
+
+        within_memory(fill, _runs(edges[:-1] // at_once(4_096, device)))
+        return found
 
 
-def train(
-    network: Network, training: Trees, held_out: Trees, rng: np.random.Generator, run: Run
-) -> None:
-    dbh_cm, height_m = on(run.device, training)
-    optimizer = adam(network)
-    optimizer.register_step_post_hook(lambda *_: network.constrain())
-    steps = -(-len(dbh_cm) // 64)
+def _runs(values: NDArray[np.int64]) -> list[Rows]:
+    """The places of each run of equal values."""
+    return np.split(np.arange(len(values)), np.flatnonzero(np.diff(values)) + 1)
+
+
+def partly_known(plots: NDArray[np.int64], rng: np.random.Generator) -> Mask:
+    """Any share of each plot, so that every number of measured trees counts alike."""
+    known: Mask = rng.random(len(plots)) < rng.random(plots.max() + 1)[plots]
+    return known
+
+
+def train(network: Network, trees: Trees, unseen: Mask, rng: np.random.Generator, run: Run) -> None:
+    """Each tree is predicted from some of the others of its plot, as it will be in use."""
+    count, columns = len(trees.plots), trees.ranks.shape[1] + trees.classes.shape[1]
+    pieces = -(-np.bincount(trees.plots) // _PLOT_PART)
+    size = math.ceil(count / math.ceil(count / _BATCH))
+    part = np.zeros(count, dtype=np.int64)
+
+    def endless() -> Iterator[Rows]:
+        while True:
+            own = (np.cumsum(pieces) - pieces)[trees.plots] + rng.integers(pieces[trees.plots])
+            part[:] = rng.permutation(pieces.sum())[own]
+            order = np.argsort(part, kind="stable")
+            starts = np.searchsorted(part[order], part[order])
+            yield from (order[each] for each in _runs(starts // size))
+
+    def arrays(rows: Rows) -> Arrays:
+        plots, seen = np.unique(part[rows], return_inverse=True)[1], ~unseen[:, rows]
+        hidden = (rng.random((plots.max() + 1, columns)) < _HIDDEN)[plots]
+        ranks, classes = members.hide(trees.ranks[rows], trees.classes[rows], hidden)
+        batch = trees.take(rows)._replace(ranks=ranks, classes=classes, plots=plots)
+        return [*batch.arrays(), seen & partly_known(plots, rng), seen]
+
+    hold = 0.2 + min((_FEW_TREES / count) ** 2, 60)
+    weights = [value for name, value in network.named_parameters() if name.endswith("weight")]
+
+    def loss(*batch: Tensor) -> Tensor:
+        height, deviation = network(*batch[:-1])
+        errors = (height - batch[1]) / deviation
+        robust = functional.huber_loss(errors, torch.zeros_like(errors), "none", delta=3.0)
+        # Likelihood alone would spend itself on small trees, whose errors are small in metres.
+        weight = batch[-1] * deviation.detach()
+        fitted = (weight * (deviation.log() + robust)).sum(1) / weight.sum(1).clamp(min=1e-9)
+        prior = hold * sum(each.square().sum() for each in weights) + network.calibration.penalty()
+        total: Tensor = fitted.sum() + prior / count
+        return total
+
+    batches = endless()
     fit(
         network,
-        [optimizer],
-        lambda: batches(np.zeros(len(dbh_cm), dtype=int), 64, rng),
-        lambda rows: nn.functional.mse_loss(network(dbh_cm[rows]), height_m[rows]),
-        lambda: float(np.mean((network.heights(held_out[0]) - held_out[1]) ** 2)),
-        epochs=1000,
-        patience=max(5, 1500 // steps),  # about 1,500 steps, however many trees there are
+        [torch.optim.Adam(network.parameters(), fused=True)],
+        lambda: islice(batches, int(np.clip(count / 200, *_STEPS))),
+        loss,
+        None,
+        arrays=arrays,
+        rates=falling(_RATE, _ROUNDS),
+        epochs=_ROUNDS,
+        patience=_ROUNDS,
         run=run,
     )

@@ -11,7 +11,7 @@ from streams.handlers.upserts import unseen, upsert
 def handle_items(connection: Connection, events: Sequence[Event]) -> None:
     lock(connection, "recommendations")  # no list is being made from the catalogue as it was
     items = [event for event in unseen(connection, "items", events) if isinstance(event, Item)]
-    added, edited = upsert(connection, records.items, items)
+    added, edited, _ = upsert(connection, records.items, items)
     if not added and not edited:
         return
     # Other lists meet the change when they are next computed; these two kinds are wrong now.

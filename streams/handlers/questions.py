@@ -16,7 +16,7 @@ def handle_questions(connection: Connection, events: Sequence[Event], matcher: M
     corrected = _label(connection, [each for each in events if isinstance(each, Pair)])
     due, changed, moved = dict.fromkeys(corrected), set[str](), dict[str, int | None]()
     for asked, given in _runs(events):
-        added, edited = upsert(connection, records.questions, asked)
+        added, edited, _ = upsert(connection, records.questions, asked)
         answers = upsert(connection, records.answers, given)
         wordings = {
             key: None if question.withdrawn else wording_key(question.text)
@@ -25,7 +25,7 @@ def handle_questions(connection: Connection, events: Sequence[Event], matcher: M
         old = questions.note(connection, wordings) if wordings else {}
         questions.tie_answers(connection, answers.added | answers.edited, wordings)
         due |= dict.fromkeys(wordings)
-        changed.update(edited, *answers)
+        changed.update(edited, answers.added, answers.edited)
         moved |= {key: wordings[key] for key in edited if wordings[key] != old.get(key)}
 
     if changed:
@@ -62,7 +62,7 @@ def _runs(events: Sequence[Event]) -> Iterator[tuple[list[Question], list[Answer
 
 def _label(connection: Connection, pairs: Sequence[Pair]) -> list[str]:
     """Store the pairs, and return the questions whose matches they may correct."""
-    added, edited = upsert(connection, records.pairs, pairs)
+    added, edited, _ = upsert(connection, records.pairs, pairs)
     labels = {
         key: (wording_key(pair.text_a), wording_key(pair.text_b), pair.label)
         for key, pair in (added | edited).items()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import asdict, replace
 
 from schemas.events import OUTCOMES, Event, Reading
-from store import records
+from store import plots, records, registry
 from store.database import Connection, lock
 from store.records import StoredReading
 from streams.handlers.upserts import latest, supersedes, unseen, upsert
@@ -16,8 +16,12 @@ def handle_readings(connection: Connection, events: Sequence[Event], scorer: Sco
     lock(connection, "scores", shared=True)
     fresh = unseen(connection, "readings", events)
     readings = [_to_store(each) for each in fresh if isinstance(each, Reading)]
-    added, edited = upsert(connection, records.readings, readings, _merge)
-    scorer.save(connection, [*added.values(), *edited.values()])
+    added, edited, replaced = upsert(connection, records.readings, readings, _merge)
+    changed = [*added.values(), *edited.values()]
+    scorer.save(connection, changed)
+    plot_ids = {each.plot_id or "" for each in (*changed, *replaced) if each.calibrates}
+    if plot_ids and registry.live_version(connection, "height"):
+        plots.mark_changed(connection, plot_ids)
 
 
 def _to_store(reading: Reading) -> StoredReading:

@@ -19,6 +19,7 @@ class Changes(NamedTuple, Generic[E]):
 
     added: dict[str, E]
     edited: dict[str, E]
+    replaced: list[E]  # by the edits
 
 
 def unseen(connection: Connection, topic: str, events: Sequence[Event]) -> list[Event]:
@@ -60,4 +61,4 @@ def upsert(
     edited = {key: current[key] for key, old in stored.items() if current[key] != old}
     table.insert(connection, added)
     table.update(connection, edited)
-    return Changes(added, edited)
+    return Changes(added, edited, [stored[key] for key in edited])

@@ -17,6 +17,7 @@ from models.segmenter import segmenter
 from schemas.errors import FileError
 from schemas.events import fingerprint
 from schemas.lexicon import OPPOSED, THINGS, WORDS, Entry, read_lexicon
+from schemas.options import TableOptions
 
 EXACT = (*THINGS, "number")  # a question with one of these more is another question
 CATEGORIES = ("filler", *EXACT, *OPPOSED, *WORDS, "other")  # stored models depend on the order
@@ -47,7 +48,7 @@ class Meaning(NamedTuple):
 @cache
 def _built_in() -> list[Entry]:
     files = sorted(Path(__file__).parent.glob("*.tsv"))
-    return [entry for path in files for entry in read_lexicon(path, "utf_8")]
+    return [entry for path in files for entry in read_lexicon(path, TableOptions(encoding="utf_8"))]
 
 
 class Lexicon:

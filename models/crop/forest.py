@@ -1,0 +1,139 @@
+"""Forests, grown by scikit-learn and kept as tensors, so that no model needs pickle."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from models.members import MEMBERS, Mask
+
+KINDS = 2  # a random forest finds sharp edges, and extremely randomised trees near neighbours
+_KEPT = 20  # trees of each kind for each member
+_GROWN = 80  # so that one member's forest answers much as all the members' kept trees do
+_MOST_ROWS = 8_000  # for each member
+_MOST_TRIED = 24  # inputs at each split
+_TREE_BYTES = 120_000
+
+
+class Walk(NamedTuple):
+    chances: Tensor  # (rows, kinds, members, crops)
+    steps: list[tuple[Tensor, Tensor, Tensor]]  # by depth: (row, tree) as one number, from, to
+
+
+class Forests(nn.Module):
+    roots: Tensor  # (kinds, members, trees)
+    inputs: Tensor  # that each node splits on; -1 at a leaf
+    thresholds: Tensor
+    branches: Tensor  # of each node: to the left, and to the right
+    shares: Tensor  # of each crop at each node, in 255ths
+
+    def __init__(self, nodes: int, crops: int) -> None:
+        super().__init__()
+        self.register_buffer("roots", torch.zeros(KINDS, MEMBERS, _KEPT, dtype=torch.int32))
+        self.register_buffer("inputs", torch.zeros(nodes, dtype=torch.int16))
+        self.register_buffer("thresholds", torch.zeros(nodes))
+        self.register_buffer("branches", torch.zeros(2 * nodes, dtype=torch.int32))
+        self.register_buffer("shares", torch.zeros(nodes, crops, dtype=torch.uint8))
+
+    def walk(self, values: Tensor) -> Walk:
+        """All rows go down all trees, a level at a time."""
+        rows, width = values.shape
+        trees, flat = self.roots.numel(), values.flatten()
+        ends = self.roots.flatten().repeat(rows)
+        going, nodes, steps = torch.arange(len(ends), device=ends.device), ends.clone(), []
+        start = going // trees * width
+        while True:
+            split = self.inputs.index_select(0, nodes)
+            if not len(inner := (split >= 0).nonzero().squeeze(1)):
+                break
+            going, nodes, start, split = (
+                x.index_select(0, inner) for x in (going, nodes, start, split)
+            )
+            right = flat.index_select(0, start + split) > self.thresholds.index_select(0, nodes)
+            below = self.branches.index_select(0, 2 * nodes + right)
+            steps.append((going, nodes, below))
+            ends.index_copy_(0, going, nodes := below)
+        found = self.shares.index_select(0, ends).view(rows, *self.roots.shape, -1)
+        return Walk(found.sum(3, dtype=torch.int16) / (255 * _KEPT), steps)
+
+    def contributions(self, walk: Walk, crops: Tensor, width: int) -> Tensor:
+        """(rows, kinds, inputs): how far the splits on each input raised each row's crop."""
+        per_kind, shares = MEMBERS * _KEPT, self.shares.flatten()
+        found = torch.zeros(len(crops) * KINDS * width, device=crops.device)
+        for going, above, below in walk.steps:
+            forest = going // per_kind
+            crop = crops.index_select(0, forest // KINDS)
+            after, before = (
+                shares.index_select(0, nodes * self.shares.shape[1] + crop).float()
+                for nodes in (below, above)
+            )
+            found.index_add_(0, forest * width + self.inputs.index_select(0, above), after - before)
+        return found.view(len(crops), KINDS, width) / (255 * per_kind)
+
+
+class Grown(NamedTuple):
+    forests: Forests
+    chances: NDArray[np.float32]  # of the trials: (trials, kinds, crops)
+    importance: NDArray[np.float64]  # of each input
+
+
+def grow(
+    values: NDArray[np.float32],
+    crops: NDArray[np.int64],
+    count: int,
+    unseen: Mask,
+    trials: tuple[NDArray[np.float32], NDArray[np.intp]],
+    rng: np.random.Generator,
+) -> Grown:
+    """`count` is of crops. `trials` are rows of values, each with the member that is to answer."""
+    from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier  # slow to import
+
+    varying = (
+        np.flatnonzero(np.ptp(values, axis=0)) if np.ptp(values, axis=0).any() else np.arange(1)
+    )
+    chances = np.zeros((len(trials[0]), KINDS, count), dtype=np.float32)
+    importance, trees = np.zeros(values.shape[1]), []
+    recipes = (
+        (RandomForestClassifier, 0.33, {"min_samples_leaf": 4}),
+        (ExtraTreesClassifier, 0.5, {"min_samples_split": 4}),
+    )
+    for kind, (recipe, tried, options) in enumerate(recipes):
+        for member in range(MEMBERS):
+            asked = np.flatnonzero(trials[1] == member)
+            rows = rng.permutation(np.flatnonzero(~unseen[member]))[:_MOST_ROWS]
+            forest = recipe(
+                _GROWN if len(asked) else _KEPT,
+                max_features=int(np.clip(tried * len(varying), 1, _MOST_TRIED)),
+                max_leaf_nodes=max(64, _TREE_BYTES // (2 * (count + 14))),
+                random_state=rng.integers(2**31),
+                n_jobs=torch.get_num_threads(),
+                **options,
+            ).fit(values[np.ix_(rows, varying)], crops[rows])
+            if len(asked):  # on one thread, since the order of a sum changes its last digits
+                answers = forest.set_params(n_jobs=1).predict_proba(
+                    trials[0][np.ix_(asked, varying)]
+                )
+                chances[asked[:, None], kind, forest.classes_] = answers
+            importance[varying] += forest.feature_importances_ / (KINDS * MEMBERS)
+            trees += [(tree.tree_, forest.classes_) for tree in forest.estimators_[:_KEPT]]
+    return Grown(_joined(trees, varying, count), chances, importance)
+
+
+def _joined(
+    trees: Sequence[tuple[Any, NDArray[np.int64]]], inputs: NDArray[np.intp], crops: int
+) -> Forests:
+    starts = np.cumsum([0, *(tree.node_count for tree, _ in trees)])
+    forests = Forests(starts[-1], crops)
+    kept = {name: buffer.numpy() for name, buffer in forests.named_buffers()}
+    kept["roots"].reshape(-1)[:] = starts[:-1]
+    for start, (tree, known) in zip(starts, trees, strict=False):
+        nodes = slice(start, start + tree.node_count)
+        kept["inputs"][nodes] = np.where(tree.feature < 0, -1, inputs[tree.feature.clip(min=0)])
+        kept["thresholds"][nodes] = tree.threshold
+        branches = np.column_stack([tree.children_left, tree.children_right])
+        kept["branches"].reshape(-1, 2)[nodes] = start + branches
+        kept["shares"][nodes, known] = (255 * tree.value[:, 0]).round()
+    return forests

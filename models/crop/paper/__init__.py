@@ -1,0 +1,1 @@
+"""SWD as its paper describes it, for `train --variant paper` and for comparison."""

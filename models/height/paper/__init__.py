@@ -1,0 +1,1 @@
+"""The Richards activation as its paper describes it, for `train --variant paper`."""
