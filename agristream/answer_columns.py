@@ -99,13 +99,14 @@ def with_answers(table: Table, answers: Iterator[Answer]) -> Iterator[Written]:
     headers = [each.header for each in table.header.columns]
     # The answers of an earlier run give way to these.
     kept = [n for n, name in enumerate(headers) if not (is_answer(name) and name.lower() in names)]
+    header_row = next(row for line, row in table.rows if line == table.header.line)
     body = {line for line, _ in table.body.rows}
     for line, row in table.rows:
         if line == 1 and row[0].lower().startswith("sep="):  # with it, Excel would not see UTF-8
             continue
         added: list[Value] = [None] * len(names)
         if line not in body:
-            added = names if row == headers else added
+            added = names if row == header_row else added
         elif isinstance(answer := next(answers), Refusal):
             added[-1] = answer.error
         else:

@@ -33,13 +33,17 @@ def _options(
         _option(None, "The order of day, month and year, or what a number counts."),
     ] = None,
     decimal: Annotated[DecimalMark | None, _option(None, "The mark before decimals.")] = None,
+    plot_prefix: Annotated[
+        str | None, _option("TEXT", "Put before every plot id, where files number plots alike.")
+    ] = None,
 ) -> TableOptions:
     columns = {
         name: "attributes" if field.lower() == "attribute" else field.lower()
         for name, field in _pairs("--column", "FIELD", column).items()
     }
     units = _pairs("--unit", "UNIT", unit)
-    return TableOptions(encoding, sheet, columns, units, tuple(ignore or ()), dates, decimal)
+    ignored = tuple(ignore or ())
+    return TableOptions(encoding, sheet, columns, units, ignored, dates, decimal, plot_prefix or "")
 
 
 def _pairs(option: str, what: str, given: list[str] | None) -> dict[str, str]:

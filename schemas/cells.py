@@ -14,7 +14,7 @@ from schemas.folding import fold
 from schemas.headers import Column, attribute_name
 from schemas.layout import Body
 from schemas.names import ATTRIBUTES
-from schemas.numbers import is_missing, is_no_number, number, split_unit
+from schemas.numbers import has_other_mark, is_missing, is_no_number, number, split_unit
 from schemas.options import DecimalMark
 
 DATES = ("timestamp", "start_date", "end_date")
@@ -63,7 +63,9 @@ def _attribute(among_numbers: Callable[[], bool], mark: DecimalMark | None, cell
     value = number(cell.removesuffix("%").rstrip(), mark)
     if is_missing(cell) or (is_no_number(cell) and among_numbers()):  # `ND` is a state, too
         return None
-    return value if value is not None and abs(value) < 1e30 else str(cell)
+    if value is None or abs(value) >= 1e30 or has_other_mark(cell, mark):
+        return str(cell)
+    return value
 
 
 def _optional(parse: Parser, cell: str) -> Any:
@@ -78,20 +80,20 @@ class RowReader:
         kind: type[Event],
         columns: Sequence[Column],
         body: Body,
-        mark: DecimalMark | None,
+        marks: Sequence[DecimalMark | None],  # of each column
         dates: Dates,
     ) -> None:
         declared = inspect.type_info(kind)
         assert isinstance(declared, inspect.StructType)
         fields = {field.name: field for field in declared.fields}
-        self._type, self._width, self._mark, self._dates = kind.kind(), len(columns), mark, dates
+        self._type, self._width, self._dates = kind.kind(), len(columns), dates
         self._fields = [
-            (n, each, field.name, field.required, self._parser(each, field))
+            (n, each, field.name, field.required, self._parser(each, field, marks[n]))
             for n, each in enumerate(columns)
             if each.is_field and (field := fields[each.field or ""])
         ]
         self._attributes = [
-            (n, each, attribute_name(each.title), _attribute_parser(body, n, mark))
+            (n, each, attribute_name(each.title), _attribute_parser(body, n, marks[n]))
             for n, each in enumerate(columns)
             if each.field == ATTRIBUTES
         ]
@@ -120,18 +122,19 @@ class RowReader:
             fields[ATTRIBUTES] = attributes
         return fields
 
-    def _parser(self, column: Column, field: inspect.Field) -> Parser:
+    def _parser(self, column: Column, field: inspect.Field, mark: DecimalMark | None) -> Parser:
         parse: Parser = self._dates if field.name in DATES else str
         match field.type.types[0] if isinstance(field.type, inspect.UnionType) else field.type:
             case inspect.FloatType():
-                return partial(measurement, column, self._mark)
+                return partial(measurement, column, mark)
             case inspect.BoolType():
                 parse = partial(_flag, _FLAGS)
             case inspect.LiteralType():
                 return lambda cell: int(_flag(_LABELS, cell))
             case inspect.VarTupleType():
                 parse = partial(str.split, sep="|")
-        return parse if field.required else partial(_optional, parse)
+        # `NA` or `null` may be a user's name, and an erasure must find what that user wrote.
+        return parse if field.required or field.name == "user_id" else partial(_optional, parse)
 
 
 def _attribute_parser(body: Body, n: int, mark: DecimalMark | None) -> Parser:

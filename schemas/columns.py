@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from schemas import units
-from schemas.dates import Dates
+from schemas.dates import Dates, UnclearDates
 from schemas.events import MEASUREMENTS, NUMBERS, OUTCOMES, SOIL_NUMBERS, Reading
 from schemas.headers import Column, attribute_name, is_ignored, same_name
 from schemas.layout import Body, Header
@@ -84,8 +84,8 @@ def _holds_dates(cells: set[str], options: TableOptions) -> bool:
     try:
         dates = Dates(cells, None)
         return not any(len(dates(cell)) < len("20260531") for cell in cells)
-    except ValueError:
-        return False
+    except ValueError as error:
+        return isinstance(error, UnclearDates)
 
 
 def _one_for_each_field(header: Header, body: Body) -> list[Column]:

@@ -36,6 +36,10 @@ _REWRITES = [
 ]
 
 
+class UnclearDates(ValueError):
+    """They are dates, but only --dates can say which."""
+
+
 class Dates:
     """Reads the date cells of one table, which all share an order of day and month."""
 
@@ -70,7 +74,7 @@ class Dates:
             if self._days:
                 return (_DAY_ZERO + timedelta(seconds=round(value * 86_400))).isoformat()
             if not self._epoch:
-                raise ValueError(
+                raise UnclearDates(
                     f"is {cell}, which looks like a spreadsheet's day number: "
                     "add --dates days, or --dates epoch if it counts seconds"
                 )
@@ -90,14 +94,14 @@ def _order(cells: Collection[str]) -> DateForm:
     possible = [order for order in _ORDERS if all(order in each for each in readings.values())]
     if not possible:
         example = next(text for text, each in readings.items() if len(each) < len(_ORDERS))
-        raise ValueError(
+        raise UnclearDates(
             f"has the day first in some dates and the month in others, such as {example}: "
             "mend them, or add --dates dmy or --dates mdy"
         )
     for text, each in readings.items():
         if len({each[order] for order in possible}) > 1:
             choices = " or ".join(f"--dates {order}" for order in possible)
-            raise ValueError(f"has dates such as {text}, none showing their order: add {choices}")
+            raise UnclearDates(f"has dates such as {text}, none showing their order: add {choices}")
     return possible[0]
 
 

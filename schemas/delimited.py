@@ -11,7 +11,8 @@ import charset_normalizer
 from charset_normalizer import CharsetMatch
 
 from schemas.errors import FileError
-from schemas.layout import HEADER_WITHIN, Header, Row
+from schemas.layout import HEADER_WITHIN, Header
+from schemas.summaries import Row
 
 Finder = Callable[[Sequence[Row]], Header | None]
 

@@ -31,14 +31,26 @@ _LOG_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 def read_events(
-    path: Path, kind: type[Event] | None = None, options: TableOptions = NO_OPTIONS
+    path: Path,
+    kind: type[Event] | None = None,
+    options: TableOptions = NO_OPTIONS,
+    *,
+    summaries: bool = False,
 ) -> Iterator[Entry]:
-    """One entry for each line or row, in order. A bad one comes as a dead letter."""
+    """One entry for each line or row, in order. A bad one comes as a dead letter.
+
+    With `summaries`, so do a table's totals and notes, after its other rows.
+    """
     with _opened(path) as (file, name):
         if not _is_log(file, name):
-            yield from read_table(file.read(MAX_TABLE_BYTES + 1), name, kind, options).entries()
-        elif options.columns or options.units or options.ignored:
-            raise FileError(f"{name} is an event log: --column, --unit and --ignore are for tables")
+            table = read_table(file.read(MAX_TABLE_BYTES + 1), name, kind, options)
+            yield from table.entries()
+            yield from table.left_out() if summaries else ()
+        elif options.columns or options.units or options.ignored or options.plot_prefix:
+            raise FileError(
+                f"{name} is an event log: "
+                "--column, --unit, --ignore and --plot-prefix are for tables"
+            )
         else:
             yield from map(ReadingIds().name, _read_log(file, name, kind))
 

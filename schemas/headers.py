@@ -23,7 +23,7 @@ _BRACKETED = re.compile(r"(.+?)[(\[【].*[)\]】]\s*", re.DOTALL)
 _WORD = re.compile(r"[a-zμ\d]+|[%‰]|[^\Wa-z\d_]+")
 _PUNCTUATION = re.compile(r"(?<=kg)[-−]1\b|[\s_()\[\]【】/·.,:\-−]+")
 _STAND_MEANS = ("dm", "hm")  # not D and H in metres
-_OTHER_FORM = re.compile(r"total|全|总|no3|nh4|nitrate|ammoni|硝|铵|缓效|buffer|smp")
+OTHER_FORM = re.compile(r"total|全|总|no3|nh4|nitrate|ammoni|硝|铵|缓效|buffer|smp")
 _BARE_ELEMENT = re.compile(r"(soil|土壤)?(n|p|k|nitrogen|phosphoro?us|potassium|氮|磷|钾)(含量)?")
 
 
@@ -37,10 +37,12 @@ class Column:
     unit_given: bool = False  # by an option
     doubt: str | None = None  # why the column cannot be read as it stands
     under: str = ""  # its cell in a row of units
+    over: str = ""  # the group that it stands in, such as `total`
 
     @property
     def title(self) -> str:
-        return f"{self.header} ({self.under})" if self.under else self.header
+        name = f"{self.over} {self.header}" if self.over else self.header
+        return f"{name} ({self.under})" if self.under else name
 
     @property
     def is_field(self) -> bool:
@@ -106,7 +108,7 @@ def _recognise(further: Column, kind: type[Event]) -> Column:
         elif found := _measurement(further, field, match, pattern):
             return found
     bracketed = kind is Reading and _BRACKETED.fullmatch(fold(further.title))
-    if bracketed and not _OTHER_FORM.search(squeeze(further.title)):
+    if bracketed and not OTHER_FORM.search(squeeze(further.title)):
         for field, match, pattern in _patterns(kind):
             if field in NUMBERS and pattern.fullmatch(squeeze(bracketed[1])):
                 remark = bracketed[0].removeprefix(bracketed[1])

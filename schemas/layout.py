@@ -1,33 +1,21 @@
 """The parts of a table: a title, the header, a row of units, the body, and totals or notes."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
 
-from schemas import units
+from schemas import summaries
 from schemas.errors import FileError
-from schemas.events import KINDS, MEASUREMENTS, NUMBERS, Event, Forget, Reading
-from schemas.folding import fold
+from schemas.events import KINDS, MEASUREMENTS, Event, Forget, Reading
 from schemas.headers import Column, column
-from schemas.names import ATTRIBUTES, squeeze
-from schemas.numbers import PLAIN, is_missing
+from schemas.numbers import is_missing
 from schemas.options import TableOptions
-
-Row = tuple[int, list[str]]  # its line in the file, and its cells
+from schemas.summaries import Row
+from schemas.tiers import with_row_above, with_row_under
 
 HEADER_WITHIN = 30  # rows
-_LABEL_WITHIN = 3  # cells
-_TOTALS = r"(grand|sub|plot|overall)?(totals?|means?)|合计|总计|小计|共计|总和|总?平均[值数]?|均值"
-# These label a summary too, but may as well be a class, a name or a code.
-_CENTRES = r"sum|average|avg|median|min(imum)?|max(imum)?|最[大小]值|中位数"
-_SPREADS = r"n|s[de]|std(dev)?|standard(deviation|error)|cv%?|count|range|标准[差误]|变异系数%?"
-_TOTAL = re.compile(rf"({_TOTALS})({_TOTALS}|{_CENTRES}|{_SPREADS})?\d*")
-_CENTRE, _SPREAD = re.compile(_CENTRES), re.compile(_SPREADS)
-_NOTE = re.compile(
-    r"(notes?|(data )?sources?|注|备注|说明|(数据|资料)?来源|(制表|填表|审核)人?) ?:|[*#] ?\D"
-)
+_TIERS = 2  # rows above the header, and rows under it, that may belong to it
 
 
 @dataclass(frozen=True)
@@ -98,65 +86,24 @@ def no_header(name: str, kind: type[Event] | None) -> FileError:
     return FileError(f"{name} has no header row with {needs}: name yours with --column NAME=FIELD")
 
 
-def split(header: Header, rows: list[Row], options: TableOptions) -> tuple[Header, Body, list[int]]:
-    """The header with its units, the body, and the lines of totals and notes."""
-    names = [each.header for each in header.columns]
+def split(header: Header, rows: list[Row], options: TableOptions) -> tuple[Header, Body, list[Row]]:
+    """The header with its groups and units, the body, and the totals and notes."""
+    columns = header.columns
+    above = [row for line, row in rows[:HEADER_WITHIN] if line < header.line][-_TIERS:]
     # The header comes again where two exports were joined.
+    names = [each.header for each in columns]
     rows = [row for row in rows if row[0] > header.line and row[1] != names]
-    if header.kind is Reading and rows and (under := _units(header, first := rows[0][1])):
-        columns = [column(name, Reading, options, unit) for name, unit in under]
-        header = Header(header.line, Reading, columns)
-        rows = [row for row in rows if row[1] != first]
-    foot = _foot(rows, header.kind is Reading)
-    body, others = Body(rows[:foot]), {line for line, _ in rows[foot:]}
     if header.kind is Reading:
-        others |= _subtotals(header, body)
-    return header, Body([row for row in body.rows if row[0] not in others]), sorted(others)
-
-
-def _units(header: Header, row: list[str]) -> list[tuple[str, str]] | None:
-    """Each column's name and unit, if that is what the row holds."""
-    if any(PLAIN.fullmatch(cell.replace(",", ".")) for cell in row):
-        return None
-    found, under = not any(cell.strip("-–—/") for cell in row), []
-    for n, each in enumerate(header.columns):
-        cell = row[n] if n < len(row) else ""
-        # A header that is merged downwards stands in this row too.
-        unit = "" if cell == each.header or is_missing(cell) else cell
-        if each.field in NUMBERS or (each.field == ATTRIBUTES and len(unit) > 2):
-            found = found or units.is_unit(unit)
-        stated = each.unit and squeeze(each.header).endswith(squeeze(unit))
-        under.append((each.header, "" if stated else unit))
-    return under if found else None
-
-
-def _foot(rows: list[Row], of_readings: bool) -> int:
-    """Where the rows begin that end the table with figures about it, or with notes."""
-    start = len(rows)
-    for position in reversed(range(1, len(rows))):
-        row = rows[position][1]
-        filled = [cell for cell in row if not is_missing(cell)]
-        words = [cell for cell in filled if any(map(str.isalpha, cell))]
-        label = squeeze(words[0]) if words else ""
-        first = bool(words) and words[0] == filled[0]
-        only_figures = of_readings and first and len(words) == 1
-        wordy = len(filled) == 1 or (of_readings and words == filled)
-        if first and ((wordy and _NOTE.match(fold(words[0]))) or _TOTAL.fullmatch(label)):
-            start = position
-        elif only_figures and _CENTRE.fullmatch(label):
-            if words[0] in Body(rows[:position]).cells(row.index(words[0])):
+        for _, first in rows[:_TIERS]:
+            if (joined := with_row_under(columns, first, options)) is None:
                 break
-            start = position
-        elif not (only_figures and _SPREAD.fullmatch(label)):  # which counts only below the others
-            break
-    return start
-
-
-def _subtotals(header: Header, body: Body) -> set[int]:
-    lines: set[int] = set()
-    for n in range(min(_LABEL_WITHIN, len(header.columns))):
-        words = (cell for cell in set(body.cells(n)) if len(cell) < 16 and cell[0].isalpha())
-        labels = {cell for cell in words if _TOTAL.fullmatch(squeeze(cell))}
-        if labels and (n == 0 or header.columns[n].field != ATTRIBUTES):
-            lines |= {line for line, row in body.rows if n < len(row) and row[n] in labels}
-    return lines
+            columns, rows = joined, [row for row in rows if row[1] != first]
+        for groups in reversed(above):
+            columns = with_row_above(columns, groups, options)
+        lines = summaries.among_readings(rows, columns)
+    else:
+        needed = {*_required(header.kind)} - {"title"}  # an item's may be empty
+        places = {each.field: n for n, each in enumerate(columns) if each.field in needed}
+        lines = summaries.among_events(rows, list(places.values()))
+    body = Body([row for row in rows if row[0] not in lines])
+    return Header(header.line, header.kind, columns), body, [row for row in rows if row[0] in lines]

@@ -32,6 +32,22 @@ _AVAILABLE = "available|avail|av|extractable|extr?"
 _P = f"({_AVAILABLE}|olsen|bray(1|2|ii?)?|mehlich(1|3|iii)?|m3|colwell)"
 _K = f"({_AVAILABLE}|exchangeable|exch|ex|mehlich(1|3|iii)?|m3|colwell|nh4oac)"
 _N = "(available|avail|av|(alkali(ne)?)?hydroly[sz](able|ed))"
+AVAILABLE = (  # a word that sets a nutrient apart from its total
+    "avail(able)?|extractable|exchangeable|olsen|bray|mehlich|colwell|hydroly[sz](able|ed)"
+    "|速效|有效|碱解|水解|交换性?"
+)
+ENCLOSING = [  # what plots are numbered within, the largest first
+    f"({english})({_ID}|name)?|({chinese})({_ID_ZH}|名称?)?"
+    for english, chinese in (
+        ("forest|estate|farm", "林场|农场"),
+        ("site|location", "地点|站点"),
+        ("compartment|cpt", "林班"),
+        ("subcompartment", "小班"),
+        ("stand", "林分"),
+        ("block", "区组"),
+        ("transect|cluster", "样带|样线"),
+    )
+]
 
 _USUAL = {
     "click": {

@@ -21,6 +21,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand or about one
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _DECIMAL = re.compile(r"[<>]? ?[+-]?\d*([.,])\d+ ?%?")
+_BARE_DECIMAL = re.compile(r"[+-]?\d*([.,])\d*")
 _WITH_UNIT = re.compile(r"([^a-z]*?\d) ?([^\W\d].{0,15}|[%‰])")
 
 
@@ -66,6 +67,12 @@ def number(cell: str, mark: DecimalMark | None) -> float | None:
         text = text.replace(grouped[1], "")
     text = text.replace(",", ".")
     return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def has_other_mark(cell: str, mark: DecimalMark | None) -> bool:
+    """As the list `1,2` has among decimal points, and the code `3.10` among decimal commas."""
+    found = type(cell) is not Numeral and _BARE_DECIMAL.fullmatch(cell)
+    return bool(found and found[1] != (mark or ".") and not _EITHER.fullmatch(cell))
 
 
 def split_unit(cell: str) -> tuple[str, str]:

@@ -18,6 +18,7 @@ class TableOptions:
     ignored: tuple[str, ...] = ()  # headers
     dates: DateForm | None = None
     decimal: DecimalMark | None = None
+    plot_prefix: str = ""
 
 
 NO_OPTIONS = TableOptions()

@@ -11,20 +11,22 @@ import msgspec
 
 from schemas.cells import DATES, RowReader
 from schemas.columns import remarks, settle
-from schemas.dates import Dates
+from schemas.dates import Dates, UnclearDates
 from schemas.decoding import Decoder, Entry, refuse
 from schemas.delimited import Finder, read_text
 from schemas.errors import FileError
-from schemas.events import NUMBERS, Event
+from schemas.events import NUMBERS, Event, Reading
 from schemas.formulas import unguard
 from schemas.headers import Column, is_answer
 from schemas.identity import ReadingIds
-from schemas.layout import Body, Header, Row, find_header, no_header, split
+from schemas.layout import Body, Header, find_header, no_header, split
 from schemas.names import ATTRIBUTES, SAMPLE, Match
-from schemas.numbers import decimal_mark, is_missing
-from schemas.options import DecimalMark, TableOptions
+from schemas.numbers import decimal_mark, has_other_mark, is_missing
+from schemas.options import DecimalMark, TableOptions, option
 from schemas.plausibility import oddities
+from schemas.plots import PlotIds
 from schemas.results import Origin
+from schemas.summaries import Row, labelled
 from schemas.workbooks import WORKBOOK_STARTS, Workbook
 
 MAX_TABLE_BYTES = 256 * 2**20
@@ -39,28 +41,44 @@ class Table:
     separator: str | None  # None in a workbook
     header: Header
     body: Body
+    summaries: list[Row]  # totals and notes
     mark: DecimalMark | None
+    marks: list[DecimalMark | None]  # of each column: the table's, or else its own
     dates: Dates
+    plots: PlotIds
 
     def entries(self) -> Iterator[Entry]:
         """One for each row of the body. A bad one comes as a dead letter."""
         kind, columns = self.header.kind, self.header.columns
-        read_row = RowReader(kind, columns, self.body, self.mark, self.dates)
+        read_row = RowReader(kind, columns, self.body, self.marks, self.dates)
         decode, ids = Decoder([kind], kind), ReadingIds()
         samples = [n for n, each in enumerate(columns) if each.field == SAMPLE]
-        # An erasure finds a refused row by these two names.
-        keys = [c.field if c.field in ("user_id", "timestamp") else c.header for c in columns]
         for line, row in self.body.rows:
             origin = Origin(file=self.name, line=line)
             try:
-                entry = decode(msgspec.json.encode(read_row(row)), origin)
+                fields = read_row(row)
+                if "plot_id" in fields:
+                    fields["plot_id"] = self.plots(fields["plot_id"], row)
+                entry = decode(msgspec.json.encode(fields), origin)
             except ValueError as error:
-                labels = keys + [f"column {n + 1}" for n in range(len(keys), len(row))]
-                cells = zip(map(str, labels), map(str, row), strict=False)
-                payload = msgspec.json.encode(dict(cells))
-                entry = Entry(refuse(str(error), payload, origin), payload, origin)
+                entry = self._refused(str(error), row, origin)
             sample = [row[n] for n in samples if n < len(row) and not is_missing(row[n])]
             yield ids.name(entry, "/".join(sample))
+
+    def left_out(self) -> Iterator[Entry]:
+        """The totals and notes as dead letters, so that one taken for such in error is kept."""
+        for line, row in self.summaries:
+            origin = Origin(file=self.name, line=line)
+            yield self._refused("the row is a total or a note", row, origin)
+
+    def _refused(self, reason: str, row: list[str], origin: Origin) -> Entry:
+        # An erasure finds a refused row by these two names.
+        keys = [
+            c.field if c.field in ("user_id", "timestamp") else c.title for c in self.header.columns
+        ]
+        labels = keys + [f"column {n + 1}" for n in range(len(keys), len(row))]
+        payload = msgspec.json.encode(dict(zip(map(str, labels), map(str, row), strict=False)))
+        return Entry(refuse(reason, payload, origin), payload, origin)
 
 
 def read_table(content: bytes, name: str, kind: type[Event] | None, options: TableOptions) -> Table:
@@ -71,8 +89,10 @@ def read_table(content: bytes, name: str, kind: type[Event] | None, options: Tab
         )
     find = partial(find_header, name=name, kind=kind, options=options)
     found: tuple[Header, list[Row], str | None] | None
+    mark = options.decimal
     if content.startswith(WORKBOOK_STARTS):
-        found = _read_workbook(Workbook(content, name), name, options.sheet, find)
+        workbook = Workbook(content, name)
+        found, mark = _read_workbook(workbook, name, options.sheet, find), mark or workbook.mark
     else:
         found = read_text(content, name, options.encoding, find)
     if found is None:
@@ -84,7 +104,7 @@ def read_table(content: bytes, name: str, kind: type[Event] | None, options: Tab
     header, body, totals = split(header, rows, options)
     try:
         columns = settle(header, body, options)
-        mark = options.decimal or _decimal_mark(columns, body, separator)
+        mark = mark or _decimal_mark(columns, body, separator)
         dates = _dates(columns, body, options)
         odd = oddities(columns, body, mark)
         if any(each.refuses for each in odd):
@@ -92,12 +112,21 @@ def read_table(content: bytes, name: str, kind: type[Event] | None, options: Tab
         told = [*_repeated_ids(columns, body), *remarks(columns, body, options)]
     except ValueError as error:
         raise FileError(f"{name}, line {header.line}: {error}") from None
+    marks = [mark or _own_mark(each, body, n, separator) for n, each in enumerate(columns)]
+    plots = PlotIds(columns, options.plot_prefix)
+    told += [*_unread_decimals(columns, body, marks), *plots.remarks(body)]
     if totals:
-        lines = ", ".join(map(str, totals[:10])) + (", …" if totals[10:] else "")
-        told.append(f"totals or notes are left out (line {lines})")
+        told.append(f"totals or notes are left out ({_lines(totals)})")
+    if header.kind is Reading and (kept := labelled(body.rows, columns)):
+        told.append(f"rows labelled like totals are read, as they hold other text ({_lines(kept)})")
     for remark in (*told, *(each.message for each in odd)):
         log.warning("%s: %s", name, remark)
-    return Table(name, rows, separator, replace(header, columns=columns), body, mark, dates)
+    header = replace(header, columns=columns)
+    return Table(name, rows, separator, header, body, totals, mark, marks, dates, plots)
+
+
+def _lines(rows: list[Row]) -> str:
+    return "line " + ", ".join(str(line) for line, _ in rows[:10]) + (", …" if rows[10:] else "")
 
 
 def _as_given(row: list[str], separator: str | None) -> list[str]:
@@ -130,12 +159,35 @@ def _decimal_mark(columns: list[Column], body: Body, separator: str | None) -> D
     return mark(*NUMBERS) or (mark(*NUMBERS, ATTRIBUTES) if separator == ";" else None)
 
 
+def _own_mark(column: Column, body: Body, n: int, separator: str | None) -> DecimalMark | None:
+    """Beside commas or in a workbook, a further column's `1,2` is more likely a list."""
+    if column.field not in (ATTRIBUTES, None):
+        return None
+    mark = decimal_mark(body.cells(n))
+    return None if mark == "," and separator in (",", None) else mark
+
+
+def _unread_decimals(
+    columns: list[Column], body: Body, marks: list[DecimalMark | None]
+) -> Iterator[str]:
+    for n, each in enumerate(columns):
+        cells = set(body.cells(n) if each.field == ATTRIBUTES else ()) - {".", ","}
+        if cell := min((cell for cell in cells if has_other_mark(cell, marks[n])), default=""):
+            yield (
+                f"{each.title!r} has cells such as {cell[:40]!r} that are kept as text, since the "
+                f"decimal mark is taken to be {marks[n] or '.'!r} (see --decimal)"
+            )
+
+
 def _dates(columns: list[Column], body: Body, options: TableOptions) -> Dates:
     dated = {n: each.header for n, each in enumerate(columns) if each.field in DATES}
     try:
         return Dates(set(chain.from_iterable(map(body.values, dated))), options.dates)
     except ValueError as error:
-        raise ValueError(f"column {' or '.join(map(repr, dated.values()))} {error}") from None
+        said = f"column {' or '.join(map(repr, dated.values()))} {error}"
+        if isinstance(error, UnclearDates) and columns[n := min(dated)].match is Match.LOOSE:
+            said += f", or do without them with {option('ignore', dated[n])}"
+        raise ValueError(said) from None
 
 
 def _repeated_ids(columns: list[Column], body: Body) -> Iterator[str]:

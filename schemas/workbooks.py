@@ -12,18 +12,21 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from schemas.errors import FileError
 from schemas.folding import fold
-from schemas.layout import Row
 from schemas.numbers import Numeral
+from schemas.options import DecimalMark
+from schemas.summaries import Row
 
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 MAX_UNPACKED_BYTES = 2**30
 MAX_CELLS = 30_000_000
+MARK_PROPERTY = "agristream_decimal"  # of `score`'s output: the mark in the cells that are text
 
 _UNREADABLE = (
     *(CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError),
     *(LookupError, SyntaxError, TypeError, ValueError),  # openpyxl has no errors of its own
 )
-_STYLES = "xl/styles.xml"
+_STYLES, _PROPERTIES = "xl/styles.xml", "docProps/custom.xml"
+_MARK = re.compile(rf'name="{MARK_PROPERTY}"[^<>]*>\s*<[^<>]*>([.,])<'.encode())
 _TELLING_FORMAT = re.compile(rb'numFmtId="(9|10)"|formatCode="([^"]{0,99}%|00+")')
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')
 _FILLED_CELL = re.compile(rb"""c\s[^<>]{0,200}?\br=["']([A-Za-z]+)(\d{1,9})["'][^<>]*+(?<!/)>""")
@@ -34,12 +37,17 @@ class Workbook:
     def __init__(self, content: bytes, name: str) -> None:
         self._content, self._name = content, name
         self._formatted = False
+        self.mark: DecimalMark | None = None
         with self._opening():
             if content.startswith(WORKBOOK_STARTS[0]):
                 archive = zipfile.ZipFile(io.BytesIO(content))
                 _check_size(archive, name)
                 styles = archive.read(_STYLES) if _STYLES in archive.namelist() else b""
                 self._formatted = bool(_TELLING_FORMAT.search(styles))
+                if _PROPERTIES in archive.namelist() and (
+                    found := _MARK.search(archive.read(_PROPERTIES))
+                ):
+                    self.mark = "," if found[1] == b"," else "."
             self._book = CalamineWorkbook.from_filelike(io.BytesIO(content))
 
     def titles(self, chosen: str | None) -> list[str]:

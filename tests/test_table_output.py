@@ -116,3 +116,21 @@ def test_the_command_takes_the_options_and_writes_a_whole_file_or_none(command):
     assert header[2:4] == ["agristream_probability", "agristream_verdict"]
     assert (same[3], bad[-1]) == ("duplicate", "`text_b` is empty")
     assert "--overwrite" in score(*named, "--output", "out.csv").stderr
+
+
+@pytest.mark.parametrize(
+    ("table", "cells"),
+    [
+        ('ph,a,b,c,d\n6.50,"10,20",3.10,3.1,"1,200"', [6.5, "10,20", "3.10", 3.1, "1,200"]),
+        ("ph;a;b;c;d\n6,50;3.1;3,10;3,1;1.200", [6.5, "3.1", "3,10", 3.1, "1.200"]),
+        ("ph\ta\tb\n6\t2,5\t2,50", [6, 2.5, "2,50"]),
+        ("ph,a,\n6.5,+1,12.10", [6.5, "+1", "12.10"]),
+        ("pH,Total,Available\n,N,N\n6.5,700,70", [6.5, 700, 70]),
+    ],
+)
+def test_a_further_cell_stays_as_typed_and_reads_as_it_did(tmp_path, table, cells):
+    book = written(source := saved(tmp_path, table), "out.xlsx")
+    *_, last = openpyxl.load_workbook(book).active.values
+    assert list(last[: len(cells)]) == cells
+    for path in (book, written(source, "out.csv")):
+        assert [each.event for each in read_events(path)] == [next(read_events(source)).event]

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from schemas.errors import FileError
 from schemas.events import Answer, Pair, Question
+from schemas.files import read_events
 from tests.saving import as_text, as_workbook, reader
 
 TALLY = [(390, 205), (480, 330), (150, 140), (520, 300), (310, 260), (280, 220)]  # mm, dm
@@ -278,3 +279,100 @@ def test_a_sheet_is_chosen_by_title_or_number(read):
     for options, cause in (({}, "choose one with --sheet"), ({"sheet": "夏"}, "only 说明, 春, 秋")):
         with pytest.raises(FileError, match=cause):
             read(book, **options)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "item_id,title\nrain,Rain\nTOTAL,Total column ozone\nmean_2020,Annual mean temperature",
+        "item_id,title\nrain,Rain\n#ozone,",
+        "user_id,item_id,timestamp\nann,1,1700000000\nmean42,2,1700000001\nTotal,3,1700000002",
+        "text_a,text_b,label\n水稻,稻,1\nTotal N?,total nitrogen?,1",
+        "farm,ph,crop\nSmith,6,rice\nMeans,6.1,corn\nTotal,7,rice",
+        "farm,ph,crop\nSmith,6,1\nTotal,7,2",
+        "farm,ph\nSmith,6\nMeans,6.1\nmean_2020,7\nTotal N,7",
+        "farmer,ph,P\nAnn,6,10\nBob,6.1,12\nMax,7,9",
+        "farmer,ph\nAnn,7\nBob,6\nMax,7",
+        "field,soil_type,crop\nA,clay,rice\n#B,loam,corn",
+    ],
+)
+def test_a_name_that_resembles_a_summary_loses_no_row(read, table):
+    assert len([each.key for each in read(table)]) == table.count("\n")
+
+
+def test_a_summary_is_known_by_its_figures_and_can_be_kept_as_a_dead_letter(read, tmp_path):
+    table = "farmer,ph,P\nAnn,6,10\nBob,7,13\n"
+    assert len(read(table + "Max,7,9\nMean,6.7,10.7\n")) == 3
+    assert len(read("text_a,text_b,label\n甲,乙,1\nTotal,,1\n")) == 1
+    assert len(read(table + "Average,6.5,11.5\nSD,0.7,2.1\n")) == 2
+    *_, average, _ = read_events(tmp_path / "table.csv", summaries=True)
+    assert (average.origin.line, b"11.5" in average.payload) == (4, True)
+    assert "total" in average.event.reason
+
+
+@pytest.mark.parametrize(
+    ("table", "value"),
+    [
+        ('ph,x\n6.5,"1,2"', "1,2"), ("ph;x\n6.5;1,2", "1,2"), ('ph,x\n6,"1,2"', "1,2"),
+        ("ph;x\n6,5;3.10", "3.10"), ('ph,x\n"6,5","1,2"', 1.2), ("ph;x\n6;1,2", 1.2),
+        ("ph\tx\n6\t1,2", 1.2), ("ph;x;y\n6;1,2;3.10", 1.2), ('ph,x\n6.5,"1,200"', 1200),
+    ],
+)  # fmt: skip
+def test_an_attribute_is_a_number_only_with_the_tables_mark(read, caplog, table, value):
+    assert read(table)[0].attributes["x"] == value
+    assert ("--decimal" in caplog.text) == isinstance(value, str)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Soil test\n,Total,Total,Available\npH,N (mg/kg),P (mg/kg),P (mg/kg)",
+        "pH,全量,,速效\n,N (mg/kg),P (mg/kg),P (mg/kg)",
+        ",Total nutrients (mg/kg),,Available (mg/kg)\npH,N,P,P",
+        ",Total,,\npH,N,P,Olsen P\n,ppm,ppm,ppm",
+        "pH,N,P,\n,Total,Total,Available\n,ppm,ppm,ppm",
+    ],
+)
+def test_a_total_in_a_header_of_several_rows_is_an_attribute(read, header):
+    table = header + "\n6.5,700,400,10"
+    book = as_workbook(soil=[line.split(",") for line in table.split("\n")])
+    for (soil,) in (read(table), read(book)):
+        assert (soil.ph, soil.nitrogen, soil.phosphorus) == (6.5, None, 10)
+        assert sorted(soil.attributes.values()) == [400, 700]
+
+
+def test_an_unclear_group_is_refused_and_a_title_is_no_group(read):
+    table = ",Total by digestion\npH,N\n6,70\n"
+    with pytest.raises(FileError, match="stands under 'Total by digestion'"):
+        read(table)
+    assert read(table, columns={"N": "nitrogen"})[0].nitrogen == 70
+    assert read("全县测土汇总\npH,N\n6,70\n")[0].nitrogen == 70
+
+
+@pytest.mark.parametrize(
+    ("header", "prefix", "ids"),
+    [
+        ("Stand,Plot", "", ["A/1", "B/1"]),
+        ("林班号,样地", "北-", ["北-A/1", "北-B/1"]),
+        ("Stand,plot_id", "", ["1", "1"]),
+        ("Crew,Plot", "", ["1", "1"]),
+        ("Crew,Plot", "7", ["71", "71"]),
+    ],
+)
+def test_a_plot_is_known_by_what_encloses_it(read, caplog, header, prefix, ids):
+    trees = read(f"{header},dbh_cm\nA,1,12\nB,1,12\nB,,12\n", plot_prefix=prefix)
+    assert [tree.plot_id for tree in trees] == [*ids, None]
+    assert caplog.text.count("--plot-prefix") == (ids == ["1", "1"])
+
+
+def test_a_readings_unclear_dates_are_asked_about_and_years_are_not(read):
+    for cell in ("01/02/2024", "46024"):
+        with pytest.raises(FileError, match=r"--dates.*--ignore Date"):
+            read(f"Date,ph\n{cell},6\n")
+    assert read("Date,ph\n01/02/2024,6\n", dates="dmy")[0].timestamp.month == 2
+    assert read("Date,ph\n2024,6\n")[0].attributes == {"date": 2024}
+
+
+def test_a_user_may_be_called_na(read):
+    asked = read("question_id,text,user_id\n1,a,NA\n2,b,null\n3,c,\n", kind=Question)
+    assert [each.user_id for each in asked] == ["NA", "null", None]
