@@ -6,7 +6,8 @@ Each folder has the same files:
     features.py  events to arrays
     model.py     `Model`: splits the data, trains, predicts, and is saved as an `Artifact`
 
-The recommender has more, for its signals and its fusion, and keeps the paper's variant in `paper/`.
+The recommender has more, for its signals and its fusion; crops have forests and a blend; heights a
+curve and its plots' effects. These three keep the paper's variant in `paper/`.
 Questions have a lexicon, two more networks, and a trained `starter/`.
 """
 

@@ -22,9 +22,10 @@ _MAX_LEVELS = 1_000  # of all class columns together
 _QUANTILES = np.linspace(0, 1, 101)
 _THINGS = "sample|lab|tree|stem|field|farm|plot|site|stand|producer|farmer|user|pair|row|record"
 _ID_NAME = re.compile(
-    rf"(.*[\W_])?(id|uuid|guid|nr|serial|barcode)|no\.?|index|tree|sample|unnamed.*|#"
-    rf"|.*({_THINGS})[\W_]*(id|no\.?|num|number|code|name|#)"
-    r"|.*(编号|序号|[样树木地田块袋卡]号|姓名|[^a-z]id)"
+    r"(?!.*(type|class|species|use|类))"  # `soil_type_id` is a code, and no row's name
+    r"((.*[\W_])?(id|uuid|guid|nr|serial|barcode|objectid|fid|oid)|no\.?|index|obs|tree|sample|#"
+    rf"|unnamed.*|.*({_THINGS}|plt|tre)[\W_]*(id|no\.?|num|number|code|name|cn|#)"
+    r"|.*(编号|序号|[样树木地田块袋卡]号|姓名|[^a-z]id))"
 )
 
 Value = float | str
@@ -56,11 +57,12 @@ def _level(value: Value) -> str:
 
 
 def _is_serial(numbers: NDArray[np.float64]) -> bool:
-    """Whole numbers that often follow each other yet hardly ever repeat, as no measurement does."""
-    steps = Counter(np.diff(np.sort(numbers)).tolist())
-    repeats = steps.pop(0, 0)
-    in_a_row = max(steps.values(), default=0)
-    return bool((numbers % 1 == 0).all()) and in_a_row >= max(8, 10 * repeats)
+    """Whole numbers in a row, each about as often as the next, as no measurements come."""
+    values, counts = np.unique(numbers, return_counts=True)
+    in_a_row = max(Counter(np.diff(values).tolist()).values(), default=0)
+    once_each = in_a_row >= max(8, 10 * (len(numbers) - len(values)), 0.15 * len(values))
+    over_again = in_a_row >= max(50, 0.9 * len(values)) and counts.var() < 0.25 * counts.mean()
+    return bool((values % 1 == 0).all() and (once_each or over_again))
 
 
 class Table(NamedTuple):

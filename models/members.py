@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 FOLDS = 5
@@ -73,6 +73,13 @@ class Spread(nn.Module):
         levels = ranks.new_zeros(len(ranks), 1 + self._levels)
         levels.scatter_(1, (classes + self.offsets) * (classes > 0), 1.0)
         return torch.cat([numbers, levels[:, 1:]], 1)
+
+
+def gaps(rows: int, columns: int, share: ArrayLike, rng: np.random.Generator) -> Mask:
+    """This share of the rows lose anything from none to all of their columns."""
+    rate = rng.random((rows, 1)) * np.less(rng.random((rows, 1)), share)
+    lost: Mask = rng.random((rows, columns)) < rate
+    return lost
 
 
 def hide(

@@ -79,8 +79,8 @@ class Flag(Struct, omit_defaults=True):
     model: Literal["crop", "height"]
     input: str
     value: float | str
-    problem: Literal["out of range", "unseen"]
-    range: tuple[float, float] | None = None  # in training
+    problem: Literal["out of range", "unseen", "unlike its plot"]
+    range: tuple[float, float] | None = None  # in training, or of the plot's measured trees
 
 
 class Score(Struct):

@@ -24,8 +24,8 @@ def add(connection: Connection, result: Due, ids: Sequence[str]) -> None:
         )
 
 
-def put_off(connection: Connection, result: Result, ids: Sequence[str]) -> None:
-    """Workers try these again in a minute."""
+def put_off(connection: Connection, result: Due, ids: Sequence[str]) -> None:
+    """Workers take these in a minute."""
     connection.execute(
         f"""INSERT INTO backlog (result, ids, not_before)
             VALUES (%s, {IDS}, clock_timestamp() + interval '1 min')""",
@@ -33,7 +33,7 @@ def put_off(connection: Connection, result: Result, ids: Sequence[str]) -> None:
     )
 
 
-def remove(connection: Connection, result: Result, ids: Sequence[str]) -> None:
+def remove(connection: Connection, result: Due, ids: Sequence[str]) -> None:
     """Rows that are locked are passed over: whoever has taken one is deleting it.
 
     IS TRUE makes PostgreSQL hash the ids, where it would otherwise compare every pair.

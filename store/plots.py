@@ -28,8 +28,16 @@ def measured(connection: Connection, plot_ids: Collection[str]) -> list[StoredRe
 
 
 def mark_changed(connection: Connection, plot_ids: Collection[str]) -> None:
-    """The plots wait, not their trees, so that many changes to one cost one rescoring."""
-    backlog.add(connection, "plots", sorted(plot_ids))
+    """The plots wait, not their trees, so that many changes to one cost one rescoring.
+
+    One that has all the measured trees that count waits a minute: it is large, and moves little.
+    """
+    query = f"""SELECT plot FROM unnest({IDS}) AS plot, LATERAL (
+                    SELECT FROM readings WHERE {_TREE_OF_PLOT} AND event ? 'height_m'
+                    OFFSET {MOST} LIMIT 1) AS beyond"""
+    if full := column(connection, query, [as_json(sorted(plot_ids))]):
+        backlog.put_off(connection, "plots", full)
+    backlog.add(connection, "plots", sorted({*plot_ids} - {*full}))
 
 
 def queue_trees(connection: Connection, up_to: int | None = None) -> int:
@@ -39,6 +47,7 @@ def queue_trees(connection: Connection, up_to: int | None = None) -> int:
     """
     if plot_ids := backlog.take(connection, "plots", up_to):
         lock(connection, "scores")
+        backlog.remove(connection, "plots", plot_ids)
         query = f"""SELECT id FROM unnest({IDS}) AS plot, LATERAL (
                         SELECT id FROM readings WHERE {_TREE_OF_PLOT} OFFSET 0) AS trees"""
         backlog.add(connection, "scores", column(connection, query, [as_json(plot_ids)]))

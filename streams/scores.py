@@ -1,11 +1,12 @@
 """Crop rankings and tree heights for readings."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from models.height import published
-from schemas.events import Reading
+from schemas.events import Reading, fingerprint
 from schemas.results import Score
 from store import plots, records, results
 from store.database import Connection
@@ -20,13 +21,15 @@ class Scorer:
     def __init__(self, device: str) -> None:
         self._crop: Live[CropModel] = Live("crop", device)
         self._height: Live[HeightModel] = Live("height", device)
-        self._unstored: dict[str, dict[str, Reading]] = defaultdict(dict)
+        self._unstored: dict[str, list[Reading]] = defaultdict(list)
+        self._twins: set[object] = set()
 
     def consider(self, readings: Iterable[Reading]) -> None:
         """Let the measured trees among these adjust their plots, as if they were stored."""
-        for each in readings:
-            if each.calibrates and len(plot := self._unstored[each.plot_id or ""]) < plots.MOST:
-                plot[each.key] = each
+        for tree in sorted((each for each in readings if each.calibrates), key=_turn):
+            self._twins.add(_looks(tree))
+            if len(plot := self._unstored[tree.plot_id or ""]) < plots.MOST:
+                plot.append(tree)
 
     def refresh(self, connection: Connection, ids: Sequence[str]) -> None:
         self.save(connection, list(records.readings.get(connection, ids).values()))
@@ -88,9 +91,17 @@ class Scorer:
             score.flags += found.flags
 
     def _measured(self, connection: Connection, plot_ids: set[str]) -> list[Reading]:
-        known: dict[str, Reading] = {
-            tree.key: tree for tree in plots.measured(connection, plot_ids)
-        }
-        for plot_id in sorted(plot_ids & self._unstored.keys()):
-            known |= self._unstored[plot_id]
-        return list(known.values())
+        """A stored tree that looks like one of the file's is that one, whatever its id."""
+        stored = plots.measured(connection, plot_ids)
+        known: list[Reading] = [tree for tree in stored if _looks(tree) not in self._twins]
+        known += [tree for plot in sorted(plot_ids) for tree in self._unstored.get(plot, ())]
+        return list({tree.key: tree for tree in known}.values())
+
+
+def _turn(tree: Reading) -> tuple[float, str]:
+    """The latest first, and then in an order that has nothing to do with size."""
+    return -tree.timestamp.timestamp() if tree.timestamp else math.inf, fingerprint(tree.key)
+
+
+def _looks(tree: Reading) -> object:
+    return tree.plot_id, tree.dbh_cm, tree.height_m

@@ -23,10 +23,21 @@ def fitted(name, values):
         ("batch", [float(n) for n in range(ROWS)]),
         ("batch", [float(n) for n in RNG.sample(range(20_260_000, 20_260_900), ROWS)]),
         ("batch", [str(10 * n) for n in range(ROWS)]),
+        ("batch", [float(n % 100) for n in range(ROWS)]),
+        ("batch", [float(n % 270) for n in range(ROWS)]),
         ("batch", [f"S-{n}" for n in range(ROWS)]),
         *(
             (name, [float(n % 7) for n in range(ROWS)])
-            for name in ("ID", "fieldId", "Farm No.", "lab_code", "樣品編號", "地块号", "农户ID")
+            for name in (
+                "ID",
+                "OBJECTID",
+                "fieldId",
+                "Farm No.",
+                "lab_code",
+                "樣品編號",
+                "地块号",
+                "农户ID",
+            )
         ),
     ],
 )
@@ -40,6 +51,8 @@ def test_an_id_is_left_out(name, values):
     [
         ("elevation", [float(RNG.randrange(200, 3_000)) for _ in range(ROWS)]),
         ("stand_age", [float(RNG.randrange(20, 300)) for _ in range(ROWS)]),
+        ("easting", [float(RNG.randrange(300_000, 500_000)) for _ in range(1_000)]),
+        ("soil_type_id", [float(n % 7) for n in range(ROWS)]),
         ("year", [float(2015 + n % 10) for n in range(ROWS)]),
         ("site_index", [RNG.uniform(10, 30) for _ in range(ROWS)]),
         ("humic acid", [RNG.random() for _ in range(ROWS)]),

@@ -102,6 +102,18 @@ def test_the_gate_sees_figures_of_rows_that_were_not_learned():
     assert model.losses(data).mean() == pytest.approx(np.log(4), abs=0.06)
 
 
+def test_fields_that_each_grow_one_crop_are_learned():
+    readings = [replace(each, plot_id=each.crop) for each in soils(6, 300)]
+    model = Model.train(data := Model.split(readings), "default", Run(RUN.device, epochs=8))
+    assert model.losses(data).mean() < 0.5 * Model.baseline_losses(data).mean()
+
+
+def test_crops_that_occur_once_each_do_not_beat_their_frequencies():
+    readings = [Reading(reading_id=str(n), ph=4 + n / 20, crop=f"crop {n}") for n in range(90)]
+    model = Model.train(data := Model.split(readings), "default", BRIEF)
+    assert model.losses(data).mean() > Model.baseline_losses(data).mean()
+
+
 @pytest.mark.parametrize(
     "make",
     [

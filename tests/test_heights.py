@@ -69,6 +69,20 @@ def test_three_measured_trees_cut_a_new_plots_error_and_the_intervals_follow():
     assert (covered_before, covered_after) == pytest.approx((0.9, 0.9), abs=0.06)
 
 
+def test_with_the_diameter_alone_it_is_as_good_as_one_curve_and_the_interval_holds():
+    bare = [Reading(dbh_cm=each.dbh_cm, height_m=each.height_m) for each in stands(1, 150)]
+    error, covered = judged(bare, [])
+    assert error < 1.05 * plain_error(stands(0, 60), bare)
+    assert covered > 0.86
+
+
+def test_a_tree_unlike_its_plot_is_flagged():
+    known = [replace(each, dbh_cm=10.0) for each in stands(2, 1)]
+    asked = [replace(known[0], reading_id="asked", dbh_cm=dbh_cm) for dbh_cm in (20, 30)]
+    like, unlike = trained().predict(asked, known)
+    assert (like.flags, [flag.problem for flag in unlike.flags]) == ([], ["unlike its plot"])
+
+
 def test_a_trees_own_height_has_no_say():
     first, *others = stands(2, 1)
     answers = [
@@ -84,6 +98,11 @@ def test_a_slipped_decimal_point_moves_its_plot_little():
     slipped = replace(second, height_m=second.height_m / 10)
     sound, moved = (trained().predict([first], [each, *others])[0] for each in (second, slipped))
     assert moved.height_m == pytest.approx(sound.height_m, rel=0.1)
+
+
+def test_a_plot_far_from_all_that_were_learned_is_followed_where_its_trees_agree():
+    trees = [replace(each, height_m=each.height_m * 0.4) for each in stands(7, 1, size=40)]
+    assert judged(trees, trees)[0] < 0.12 * features.sizes(trees)[1].mean()
 
 
 def test_a_tree_that_omits_its_stands_attributes_takes_its_plots():
@@ -126,7 +145,7 @@ def test_calibration_equals_the_textbooks_prediction_from_all_other_trees():
     known = torch.tensor([1, 1, 0, 1, 1, 0, 1, 1]).bool()
     slopes = torch.randn(MEMBERS, 8, 3).double()
     surprise, noise = torch.randn(MEMBERS, 8).double() / 10, torch.rand(MEMBERS, 8).double() / 50
-    shift, doubt = layer(slopes, surprise, noise, known, groups, plots)
+    shift, doubt, _ = layer(slopes, surprise, noise, known, groups, plots)
 
     between, within = layer.covariances()[:, 0, 0]
     same_plot, same_group = (x[:, None] == x for x in (plots[groups], groups))

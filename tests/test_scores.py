@@ -13,6 +13,7 @@ from models.height.model import Model
 from models.training import Run, choose_device
 from schemas.events import Reading
 from store import backlog, plots, registry
+from streams.scores import Scorer
 
 PUBLISHED = "published-abies-nephrolepis"
 
@@ -64,6 +65,27 @@ def test_a_worker_rescores_a_plot_once_however_often_it_changed(live):
         done.append(count)
     assert (done, backlog.size(live.connection)) == ([1, 5], 0)
     assert live.rows("SELECT DISTINCT body ->> 'height_plot_trees' FROM scores") == [("4",)]
+
+
+def test_a_full_plot_waits_for_a_worker_but_not_for_a_reader(live, monkeypatch):
+    monkeypatch.setattr(plots, "MOST", 2)
+    live.replay([tree("asked")])
+    live.replay([tree(name, height_m=30) for name in "abc"])
+    assert live.pipeline.refresh(live.connection, "scores") == 0
+    assert (seen(live, "asked")[1], backlog.size(live.connection)) == (2, 0)
+
+
+def test_a_files_trees_count_in_any_order_and_once_if_stored_under_other_ids(live, monkeypatch):
+    def scored(trees):
+        (scorer := Scorer("cpu")).consider(trees)
+        return {score.reading_id: score for score in scorer.score(live.connection, trees)}
+
+    trees = [msgspec.convert(tree(str(n), height_m=15 + n), Reading) for n in range(8)]
+    before = scored(trees)
+    live.replay([tree(f"stored {n}", height_m=15 + n) for n in range(8)])
+    assert scored(trees) == before
+    monkeypatch.setattr(plots, "MOST", 3)
+    assert scored(trees) == scored(trees[::-1]) != before
 
 
 def test_the_latest_trees_of_a_large_plot_count_and_the_index_finds_them(live, monkeypatch):

@@ -21,7 +21,7 @@ from schemas.files import batches, open_table, read_events
 from schemas.names import ANSWER_PREFIX
 from schemas.options import TableOptions
 from schemas.requests import ListRequest
-from schemas.results import DeadLetter
+from schemas.results import DeadLetter, Score
 from schemas.topics import COMPACTED_TOPICS
 from store import backlog, exports
 from streams.matches import Matcher
@@ -90,12 +90,14 @@ def score_table(
 
 def _scored(entries: Iterable[Entry], name: str, kind: str) -> Iterator[list[Answer]]:
     settings, wanted = read_settings(), _SCORED[kind]
-    scorer = Scorer(settings.device)
+    scorer, ranked = Scorer(settings.device), False
     answer: Any = Matcher(settings.device).compare if kind == "pair" else scorer.score
     with database(settings) as connection, progress(name) as bar:
         for batch in _plots_first(batches(entries), scorer):
             good = [entry.event for entry in batch if isinstance(entry.event, wanted)]
-            answers = iter(answer(connection, good))
+            found = answer(connection, good)
+            ranked = ranked or any(isinstance(each, Score) and each.crops for each in found)
+            answers = iter(found)
             yield [
                 next(answers)
                 if isinstance(event := entry.event, wanted)
@@ -105,6 +107,8 @@ def _scored(entries: Iterable[Entry], name: str, kind: str) -> Iterator[list[Ans
                 for entry in batch
             ]
             bar.advance(len(batch))
+    if ranked:
+        say("Crops are ranked by what is grown on such soil, not by what would yield best")
 
 
 def _plots_first(parts: Iterator[list[Entry]], scorer: Scorer) -> Iterator[list[Entry]]:

@@ -121,6 +121,7 @@ def _show(broker: Broker, titles: dict[str, str]) -> None:
     soil = _latest(broker, "scores", "sample-new-soil", Score)
     rows = [("soil", ", ".join(f"{name} {value}" for name, value in _SOIL.items()))]
     rows += [(each.crop, f"{each.probability:.1%}") for each in soil.crops[:3]]
+    rows.append(("because of", ", ".join(each.input for each in soil.drivers)))
     section("Crop ranking", soil.crop_model_version, rows)
 
     tree = _latest(broker, "scores", "sample-new-tree", Score)

@@ -30,7 +30,8 @@ def _load(
     for path in files:
         refused, shown = 0, list[DeadLetter]()
         with progress(path.name) as bar:
-            for batch in batches(read_events(path, KINDS[kind] if kind else None, options)):
+            entries = read_events(path, KINDS[kind] if kind else None, options, summaries=True)
+            for batch in batches(entries):
                 letters = deliver(batch)
                 refused += len(letters)
                 shown += letters[: _SHOWN - len(shown)]

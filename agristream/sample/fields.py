@@ -47,10 +47,10 @@ def soils(rng: random.Random, count: int) -> list[dict[str, Any]]:
 
 
 def trees(rng: random.Random, count: int) -> list[dict[str, Any]]:
-    made = []
+    made, sites = [], [rng.lognormvariate(0, 0.12) for _ in range(0, count, 20)]
     for number in range(count):
         species, dbh_cm = rng.choice(list(_SPECIES)), round(2 + rng.gammavariate(3, 6), 1)
-        grown = _SPECIES[species] * (1 - math.exp(-0.065 * dbh_cm)) ** 1.35
+        grown = _SPECIES[species] * sites[number // 20] * (1 - math.exp(-0.065 * dbh_cm)) ** 1.35
         made.append(
             {
                 "type": "reading",

@@ -15,7 +15,7 @@ from models.members import Mask, Spread
 from models.training import Run, device_of, in_order, infer
 
 _UNSURE = 0.03  # what a forest's chances are mixed with, spread over the crops
-_USUAL_WEIGHTS = ((0.45, 0.25, 0.2), (0.2, -0.2, -0.15))
+_USUAL_WEIGHTS = ((0.45, 0.25, 0.2), (0.7, 0.1, 0.05))
 _PULL = 3.0  # towards those, in rows' worth of loss
 _MOST_TRIALS = 20_000
 _MOST_VALUES = 2**25  # that the forests' rows are drawn from
@@ -33,7 +33,7 @@ class Blend(nn.Module):
     """
 
     prior: Tensor
-    weights: Tensor  # (2, parts): for a whole row, and the change for an empty one
+    weights: Tensor  # (2, parts): for a whole row and for an empty one; none is negative
     needed: Tensor  # how much the forests lean on each input's being there
 
     def __init__(self, layout: Layout, crops: int, nodes: int) -> None:
@@ -103,7 +103,10 @@ class Blend(nn.Module):
         counts = np.bincount(crops[~unseen[0]], minlength=len(self.prior)) + 1
         self.prior.copy_(torch.from_numpy(np.log(counts / counts.sum())))
 
-        rows = rng.permutation(np.flatnonzero(~unseen[0]))[:_MOST_TRIALS]
+        # A member's answer on a crop that it never saw says nothing of the others' answers.
+        met = np.stack([np.bincount(crops[~each], minlength=len(counts)) > 0 for each in unseen])
+        fair = ~unseen[0] & met[unseen.argmax(0), crops]
+        rows = rng.permutation(np.flatnonzero(fair))[:_MOST_TRIALS]
         shares = np.repeat([0, 1], len(rows))[:, None]  # each row whole, and again with gaps
         trials = self.network.layout.thinned(inputs.take(rows := np.tile(rows, 2)), shares, rng)
         judges = unseen[:, rows].argmax(0)
@@ -125,18 +128,18 @@ class Blend(nn.Module):
         leaning = np.bincount(self.spread.columns, grown.importance)
         self.needed.copy_(usual * torch.from_numpy(leaning).to(run.device))
 
-        logits = self.network.logits(trials)[np.arange(len(rows)), judges]
-        shifts = self._shifts(*on(run.device, [logits, grown.chances]))
-        self._weigh(shifts, *on(run.device, [*trials[:2], crops[rows]]))
+        if len(rows):
+            logits = self.network.logits(trials)[np.arange(len(rows)), judges]
+            shifts = self._shifts(*on(run.device, [logits, grown.chances]))
+            self._weigh(shifts, *on(run.device, [*trials[:2], crops[rows]]))
 
     def _weigh(self, shifts: Tensor, ranks: Tensor, classes: Tensor, crops: Tensor) -> None:
-        usual = self.weights.clone()
-        optimizer = torch.optim.LBFGS(
-            [self.weights.requires_grad_()], line_search_fn="strong_wolfe"
-        )
+        usual, roots = self.weights, self.weights.sqrt().requires_grad_()
+        optimizer = torch.optim.LBFGS([roots], max_iter=40, line_search_fn="strong_wolfe")
 
         def loss() -> Tensor:
             optimizer.zero_grad()
+            self.weights = roots.square()
             logits = self._mixed(shifts, self._weights(ranks, classes))
             whole, thinned = functional.cross_entropy(logits, crops, reduction="none").view(2, -1)
             pull = _PULL * (self.weights - usual).square().sum() / len(whole)
@@ -145,14 +148,14 @@ class Blend(nn.Module):
             return total
 
         optimizer.step(loss)
-        self.weights = self.weights.detach()
+        self.weights = roots.detach().square()
 
     def _present(self, ranks: Tensor, classes: Tensor) -> Tensor:
         return torch.cat([~ranks.isnan(), classes[:, : self._classes] > 0], 1)
 
     def _weights(self, ranks: Tensor, classes: Tensor) -> Tensor:
         lack = (self.needed * ~self._present(ranks, classes)).sum(1, keepdim=True)
-        return self.weights[0] + lack * self.weights[1]
+        return torch.lerp(self.weights[0], self.weights[1], lack)
 
     def _shifts(self, logits: Tensor, grown: Tensor) -> Tensor:
         """(rows, parts, crops)."""

@@ -16,7 +16,7 @@ _COARSE = (
 _MIN_RECURRING, _MOST_RECURRING = 5, 1_000  # times, and values of one column
 _MIN_CROSSED = 3  # rows
 _MOST_CROSSED = 8  # columns
-_MOST_FEATURES = 10_000
+_MOST_WIDE = 150_000  # features times crops
 _BASE = 2**20  # above any column's number of codes
 
 
@@ -34,7 +34,7 @@ class Encoding(msgspec.Struct, tag="default"):
     features: list[int]  # a slot and two codes, as digits of `_BASE`
 
     @classmethod
-    def fit(cls, columns: Columns, table: Table) -> Self:
+    def fit(cls, columns: Columns, table: Table, crops: int) -> Self:
         found = cls([], [], [], [], [], [])
         for n, numbers in enumerate(table.numbers.T):
             values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
@@ -48,7 +48,7 @@ class Encoding(msgspec.Struct, tag="default"):
         found.slots = [*((n, n) for n in classes), *combinations(classes[:_MOST_CROSSED], 2)]
         keys = found._keys(found._codes(table))
         features, counts = np.unique(keys[keys > 0], return_counts=True)
-        found.features = features[_commonest(counts, _MIN_CROSSED, _MOST_FEATURES)].tolist()
+        found.features = features[_commonest(counts, _MIN_CROSSED, _MOST_WIDE // crops)].tolist()
         return found
 
     def layout(self, columns: Columns) -> Layout:

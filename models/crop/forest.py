@@ -1,5 +1,6 @@
 """Forests, grown by scikit-learn and kept as tensors, so that no model needs pickle."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -111,7 +112,9 @@ def grow(
                 random_state=rng.integers(2**31),
                 n_jobs=torch.get_num_threads(),
                 **options,
-            ).fit(values[np.ix_(rows, varying)], crops[rows])
+            )
+            with warnings.catch_warnings(action="ignore"):  # for each tree, that crops are many
+                forest.fit(values[np.ix_(rows, varying)], crops[rows])
             if len(asked):  # on one thread, since the order of a sum changes its last digits
                 answers = forest.set_params(n_jobs=1).predict_proba(
                     trials[0][np.ix_(asked, varying)]

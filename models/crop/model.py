@@ -23,7 +23,7 @@ from models.crop.blend import Blend, Ranked
 from models.crop.features import Encoding
 from models.crop.paper import features as paper
 from models.crop.paper import network as paper_network
-from models.members import unseen_rows
+from models.members import FOLDS, numbered, unseen_rows
 from models.training import Run
 from schemas.errors import TooLittleData
 from schemas.events import SOIL_CLASSES, SOIL_NUMBERS, Reading
@@ -102,10 +102,10 @@ class Model(TrainedModel[Data, Spec]):
             )
             return model
 
-        encoding = Encoding.fit(columns, table)
+        encoding = Encoding.fit(columns, table, len(crops))
         model = cls(Spec(crops, columns, encoding), run.device)
         assert isinstance(model.network, Blend)
-        unseen = unseen_rows([each.plot_id for each in readings], held_out, rng)
+        unseen = unseen_rows(_places(readings, labels), held_out, rng)
         model.network.learn(encoding.inputs(columns, table), labels, unseen, rng, run)
         model.spec.nodes = len(model.network.forests.shares)
         return model
@@ -170,6 +170,13 @@ class Model(TrainedModel[Data, Spec]):
         assert isinstance(encoding, paper.Encoding)
         chances = self.network.probabilities(encoding.inputs(columns, table))
         return Ranked(chances, np.zeros((len(chances), len(columns.names)), dtype=np.float32))
+
+
+def _places(readings: Sequence[Reading], labels: NDArray[np.int64]) -> list[str | None]:
+    """Plots to leave out whole. A crop that grows in only a few must stay with every member."""
+    plots = numbered(each.plot_id for each in readings)
+    spread = np.bincount(np.unique(np.column_stack([labels, plots]), axis=0)[:, 0])[labels]
+    return [each.plot_id if n >= FOLDS else None for each, n in zip(readings, spread, strict=True)]
 
 
 def soil_rows(readings: Sequence[Reading]) -> list[Row]:

@@ -51,10 +51,7 @@ class Layout(NamedTuple):
         return np.array([*self.number_sources, *self.class_sources], dtype=np.int64)
 
     def thinned(self, inputs: Inputs, share: ArrayLike, rng: np.random.Generator) -> Inputs:
-        """This share of the rows lose anything from none to all of their sources."""
-        count = len(inputs.ranks)
-        rate = rng.random((count, 1)) * np.less(rng.random((count, 1)), share)
-        hidden = rng.random((count, self.sources)) < rate
+        hidden = members.gaps(len(inputs.ranks), self.sources, share, rng)
         by_input = hidden[:, self.input_sources]
         crossed = hidden[:, np.array(self.slots, dtype=int).reshape(-1, 2)].any(2)
         return Inputs(*members.hide(inputs.ranks, inputs.classes, by_input), inputs.wide * ~crossed)
@@ -80,7 +77,9 @@ class Network(nn.Module):
     def forward(self, ranks: Tensor, classes: Tensor, wide: Tensor) -> Tensor:
         """Logits: (members, rows, crops)."""
         values = self.spread(ranks, classes, _NOISE * self.training)
-        return self._deep(values) + self._wide(wide).sum(2)
+        slots = functional.pad(wide, (0, 1))  # a bag must not be empty
+        crossed = _WIDE * functional.embedding_bag(slots, self.wide, mode="sum", padding_idx=0)
+        return self._deep(values) + crossed.view(len(wide), MEMBERS, self.crops).transpose(0, 1)
 
     def _deep(self, values: Tensor) -> Tensor:
         for layer in self.deep[:-1]:
@@ -89,11 +88,6 @@ class Network(nn.Module):
                 values = values * self.dropout(torch.ones_like(values[0]))
         logits: Tensor = self.deep[-1](values)
         return logits
-
-    def _wide(self, wide: Tensor) -> Tensor:
-        """(members, rows, slots, crops)."""
-        found = functional.embedding(wide, self.wide, padding_idx=0) * _WIDE
-        return torch.unflatten(found, 2, (MEMBERS, self.crops)).permute(2, 0, 1, 3)
 
     def logits(self, inputs: Inputs) -> NDArray[np.float32]:
         """(rows, members, crops)."""
@@ -113,7 +107,7 @@ class Network(nn.Module):
         It gives (rows, sources). In the deep part a share is input times gradient, since a source
         with no value has inputs of 0.
         """
-        crossed = self._wide(wide).mean(0)
+        crossed = _WIDE * self.wide.view(-1, MEMBERS, self.crops).mean(1)[wide]
         with torch.enable_grad():
             values = self.spread(ranks, classes).requires_grad_()
             deep = self._deep(values).mean(0)

@@ -1,7 +1,7 @@
 """Tree readings as arrays, and the one Richards curve that fits them best."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 
 import numpy as np
@@ -15,6 +15,9 @@ from models.height.network import Trees
 from models.members import Mask, numbered
 from schemas.events import Reading
 from schemas.folding import level
+from schemas.results import Flag
+
+_STRAY = 2.5
 
 
 def sizes(readings: Sequence[Reading]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -41,6 +44,18 @@ def with_stands(readings: Sequence[Reading], known: Mask) -> list[Row]:
         if plot and len(trees) > 1
     }
     return [stands.get(each.plot_id, {}) | row for row, each in zip(own, readings, strict=True)]
+
+
+def strays(readings: Sequence[Reading], known: Sequence[Reading]) -> Iterator[tuple[int, Flag]]:
+    """Trees far thicker or thinner than their plot's known ones: two plots may share an id."""
+    plots = defaultdict(list)
+    for each in known:
+        plots[each.plot_id].append(each.dbh_cm or 0)
+    ranges = {plot: (min(cm), max(cm)) for plot, cm in plots.items() if plot and len(cm) >= 3}
+    for row, each in enumerate(readings):
+        dbh_cm, found = each.dbh_cm or 0, ranges.get(each.plot_id or "")
+        if found and not found[0] / _STRAY <= dbh_cm <= found[1] * _STRAY:
+            yield row, Flag("height", "dbh_cm", dbh_cm, "unlike its plot", found)
 
 
 def trees(

@@ -35,7 +35,8 @@ class Spec(msgspec.Struct):
     typical_cm: float
     range_cm: tuple[float, float]  # of the diameters that it learned from
     columns: Columns | None  # the paper's network has none
-    interval: tuple[float, float] = (0, 0)  # in standard deviations; for the paper's, in heights
+    # For an unmeasured plot and for others, in standard deviations; for the paper's, in heights.
+    intervals: list[tuple[float, float]] = []
 
 
 class Estimate(NamedTuple):
@@ -86,17 +87,20 @@ class Model(TrainedModel[Data, Spec]):
         if isinstance(model.network, paper.Network):
             dbh_cm, height_m = held_out = features.sizes(data.held_out)
             paper.train(model.network, training, held_out, rng, run)
-            errors: Floats = height_m / model.network.heights(dbh_cm) - 1
+            errors: list[Floats] = [height_m / model.network.heights(dbh_cm) - 1]
         else:
             trees = model._stand(readings, readings).trees
             held = np.arange(len(readings)) >= len(data.train)
             unseen = unseen_rows([each.plot_id for each in readings], held, rng)
             train(model.network, trees, unseen, rng, run)
-            height, deviation = model.network.estimate(trees, partly_known(trees.plots, rng))
-            errors = ((trees.height_m - height) / deviation)[unseen]
-        # "weibull" places the quantiles where a new tree falls between them nine times in ten.
-        low, high = np.quantile(errors, [0.05, 0.95], method="weibull").tolist()
-        model.spec.interval = min(low, 0.0), max(high, 0.0)
+            errors = []
+            for known in (np.zeros_like(held), partly_known(trees.plots, rng)):
+                height, deviation = model.network.estimate(trees, known)
+                errors.append(((trees.height_m - height) / deviation)[unseen])
+        for each in errors:
+            # "weibull" places the quantiles where a new tree falls between them nine times in ten.
+            low, high = np.quantile(each, [0.05, 0.95], method="weibull").tolist()
+            model.spec.intervals.append((min(low, 0.0), max(high, 0.0)))
         return model
 
     @property
@@ -120,9 +124,12 @@ class Model(TrainedModel[Data, Spec]):
             height, scale = self.network.estimate(trees, mask).mean(1)[:, :count]
             others = (np.bincount(trees.plots, mask)[trees.plots] - mask).astype(int).tolist()
             flags = self.spec.columns.flags("height", rows[:count], table.take(np.arange(count)))
+            for row, flag in features.strays(readings, known):
+                flags[row].append(flag)
         for reading, found in zip(readings, flags, strict=True):
             found += published.beyond(reading.dbh_cm or 0, self.spec.range_cm)
-        figures = height[:, None] + np.outer(scale, [0, *self.spec.interval])
+        steps = np.array([(0, *each) for each in self.spec.intervals])[np.sign(others[:count])]
+        figures = height[:, None] + scale[:, None] * steps
         return list(
             map(Estimate, *figures.clip(min=BREAST_HEIGHT_M).round(2).T.tolist(), others, flags)
         )

@@ -18,14 +18,15 @@ from models.height.plots import Calibration
 from models.members import MEMBERS, Mask
 from models.training import Run, device_of, falling, fit
 
-_WIDTH = 32
+_WIDTH, _BINS = 32, 4
 _USUAL_NOISE = 0.15  # of a tree's height about its curve, as a share
 _BATCH = 1_024
 _PLOT_PART = 128  # a larger plot is learned from in parts
 _ROUNDS, _RATE = 20, 0.02
 _STEPS = (15, 45)  # in a round, by the number of trees
-_FEW_TREES = 400  # with fewer, the network is held ever closer to the plain curve
-_HIDDEN = 0.05  # how often a plot is learned from without one of its columns
+_FEW_TREES = 400  # with fewer, it is held ever closer to the plain curve
+_SPARSE_SHARE = 0.3  # of the plots in training, which lose some of their columns
+_UNMEASURED = 0.08  # and those that are learned from with no measured tree, on top of chance
 
 
 class Trees(NamedTuple):
@@ -52,13 +53,13 @@ class Network(nn.Module):
     def __init__(self, curve: Curve, typical_cm: float, numbers: int, sizes: Sequence[int]) -> None:
         super().__init__()
         self.typical_cm = typical_cm
-        self.spread = members.Spread(numbers, sizes)
+        self.spread = members.Spread(numbers, sizes, _BINS)
         inputs = len(self.spread.columns)
-        plain = torch.tensor([*curve.shape(typical_cm), math.log(_USUAL_NOISE), 0])
+        plain = torch.tensor([*curve.shape(typical_cm), math.log(_USUAL_NOISE), *[0] * 5])
         self.plain = nn.Parameter(plain.repeat(MEMBERS, 1, 1))
-        self.direct = members.Linear(inputs, 5, scale=0)
+        self.direct = members.Linear(inputs, len(plain), scale=0)
         self.deep = nn.Sequential(
-            members.Linear(inputs, _WIDTH), nn.SiLU(), members.Linear(_WIDTH, 5, scale=0.1)
+            members.Linear(inputs, _WIDTH), nn.SiLU(), members.Linear(_WIDTH, len(plain), scale=0.1)
         )
         self.noise = members.Linear(2, 1, scale=0)
         self.calibration = Calibration()
@@ -72,17 +73,21 @@ class Network(nn.Module):
         dbh_cm, height_m, ranks = (part.double() for part in batch[:3])
         classes, groups, plots, known = batch[3:]
         inputs = self.spread(ranks, classes)
-        # The curve's three numbers, the noise, and the diameter that is typical of such a stand.
         told = self.plain + 0.3 * (self.direct(inputs) + self.deep(inputs))
-        typical_cm = self.typical_cm * told[..., 4].clamp(-2, 2).exp()
-        shape, size = told[..., :3], (dbh_cm / typical_cm).clamp(min=1e-30)
+        # The curve; the noise about it; the typical diameter of such a stand; how far a plot may
+        # differ, which is further where inputs are missing; and a change for an unmeasured plot.
+        shape, noise, typical, room, across = told.split([3, 1, 1, 1, 3], 2)
+        size = dbh_cm / (self.typical_cm * typical.squeeze(2).clamp(-2, 2).exp())
+        size, room = size.clamp(min=1e-30), room.clamp(-2, 2).exp()
         usual, slopes = richards(shape, size)
         sizes = torch.stack([size.clamp(0.1, 4).log(), (-4 * size).exp()], 2)
-        noise = (told[..., 3] + self.noise(sizes).squeeze(2)).clamp(-4.5, 1).exp() ** 2
+        noise = (noise + self.noise(sizes)).squeeze(2).clamp(-4.5, 1).exp() ** 2
         # The mean of a logarithm lies below the logarithm of the mean, by half the variance.
         surprise = torch.log(torch.where(known, height_m, usual) / usual) + noise / 2
-        shift, doubt = self.calibration(slopes, surprise, noise, known, groups, plots)
-        height = richards(shape + shift, size)[0]
+        evidence = room * slopes, surprise, noise, known
+        shift, doubt, others = self.calibration(*evidence, groups, plots)
+        # Thick trees stand in tall plots, so across plots height rises faster than within one.
+        height = richards(shape + room * shift + across * (others == 0).unsqueeze(2), size)[0]
         return height, height * (noise + doubt).sqrt()
 
     @torch.no_grad()
@@ -108,7 +113,8 @@ def _runs(values: NDArray[np.int64]) -> list[Rows]:
 
 def partly_known(plots: NDArray[np.int64], rng: np.random.Generator) -> Mask:
     """Any share of each plot, so that every number of measured trees counts alike."""
-    known: Mask = rng.random(len(plots)) < rng.random(plots.max() + 1)[plots]
+    shares = rng.uniform(-_UNMEASURED, 1, plots.max() + 1)
+    known: Mask = rng.random(len(plots)) < shares[plots]
     return known
 
 
@@ -129,7 +135,7 @@ def train(network: Network, trees: Trees, unseen: Mask, rng: np.random.Generator
 
     def arrays(rows: Rows) -> Arrays:
         plots, seen = np.unique(part[rows], return_inverse=True)[1], ~unseen[:, rows]
-        hidden = (rng.random((plots.max() + 1, columns)) < _HIDDEN)[plots]
+        hidden = members.gaps(plots.max() + 1, columns, _SPARSE_SHARE, rng)[plots]
         ranks, classes = members.hide(trees.ranks[rows], trees.classes[rows], hidden)
         batch = trees.take(rows)._replace(ranks=ranks, classes=classes, plots=plots)
         return [*batch.arrays(), seen & partly_known(plots, rng), seen]
@@ -142,7 +148,7 @@ def train(network: Network, trees: Trees, unseen: Mask, rng: np.random.Generator
         errors = (height - batch[1]) / deviation
         robust = functional.huber_loss(errors, torch.zeros_like(errors), "none", delta=3.0)
         # Likelihood alone would spend itself on small trees, whose errors are small in metres.
-        weight = batch[-1] * deviation.detach()
+        weight = batch[-1] * deviation.detach().sqrt()
         fitted = (weight * (deviation.log() + robust)).sum(1) / weight.sum(1).clamp(min=1e-9)
         prior = hold * sum(each.square().sum() for each in weights) + network.calibration.penalty()
         total: Tensor = fitted.sum() + prior / count
@@ -152,7 +158,7 @@ def train(network: Network, trees: Trees, unseen: Mask, rng: np.random.Generator
     fit(
         network,
         [torch.optim.Adam(network.parameters(), fused=True)],
-        lambda: islice(batches, int(np.clip(count / 200, *_STEPS))),
+        lambda: islice(batches, int(np.clip(count / 40, *_STEPS))),
         loss,
         None,
         arrays=arrays,

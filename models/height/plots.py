@@ -7,7 +7,7 @@ from models.members import MEMBERS
 
 # How far the curve's three numbers usually differ between plots, and between a plot's species.
 _SPREADS = ((0.15, 0.15, 0.15), (0.07, 0.07, 0.07))
-_MOST_DEVIATIONS = 4  # a slip such as 120 m for 12.0 counts for no more than this
+_MOST_DEVIATIONS = 3  # that a slip, such as 120 m for 12.0, counts beyond its curve and its plot
 
 
 class Calibration(nn.Module):
@@ -35,17 +35,20 @@ class Calibration(nn.Module):
         known: Tensor,
         groups: Tensor,
         plots: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        """Each tree's shift, and the variance that it leaves in the logarithm of the height.
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Each tree's shift, the variance left in its log height, and its plot's other known trees.
 
         `surprise` is the logarithm of measured over usual height, `noise` its variance within a
-        group, and `slopes` how it moves with a shift. Neither answer depends on the tree's own
-        height. All is by (members, trees); `groups` are species in plots, and `plots` the groups'.
+        group, and `slopes` how it moves with a shift. A tree's own height is left out, but for
+        helping to tell others' slips. All is by (members, trees); `groups` are species in plots,
+        and `plots` the groups'.
         """
         between, within = self.covariances()
         prior = ((slopes @ (between + within).squeeze(1)) * slopes).sum(2)
         most = _MOST_DEVIATIONS * (noise + prior).sqrt()
-        surprise = surprise.clamp(-most, most)
+        others = _of_others(known.to(noise.dtype), plots[groups])
+        centre = (_of_others(known * surprise, plots[groups]) / others.clamp(min=1)).detach()
+        surprise = surprise.clamp(centre.clamp(max=0) - most, centre.clamp(min=0) + most)
         weight = known / noise
 
         def total(values: Tensor, index: Tensor) -> Tensor:
@@ -56,11 +59,11 @@ class Calibration(nn.Module):
         own = total(slopes.unsqueeze(3) * seen.unsqueeze(2), groups)
         one = torch.eye(3, dtype=own.dtype, device=own.device)
         passed_up = torch.linalg.solve(one + own[..., :3] @ within, own)
-        others = total(passed_up, plots)[:, plots] - passed_up
-        plot = torch.linalg.inv(torch.linalg.inv(between) + others[..., :3])
+        beside = total(passed_up, plots)[:, plots] - passed_up
+        plot = torch.linalg.inv(torch.linalg.inv(between) + beside[..., :3])
         before = torch.linalg.inv(plot + within)
         covariance = torch.linalg.inv(before + own[..., :3])
-        mean = covariance @ (before @ plot @ others[..., 3:] + own[..., 3:])
+        mean = covariance @ (before @ plot @ beside[..., 3:] + own[..., 3:])
 
         # Take each tree's own evidence out again (Sherman and Morrison).
         mean = mean.squeeze(3)[:, groups]
@@ -68,4 +71,10 @@ class Calibration(nn.Module):
         doubt = (reach * slopes).sum(2)
         left = (1 - weight * doubt).clamp(min=1e-4)
         pull = weight * (surprise - (slopes * mean).sum(2)) / left
-        return mean - reach * pull.unsqueeze(2), doubt / left
+        return mean - reach * pull.unsqueeze(2), doubt / left, others
+
+
+def _of_others(values: Tensor, plots: Tensor) -> Tensor:
+    """For each tree, the sum over the rest of its plot."""
+    values = values.expand(MEMBERS, -1)
+    return torch.zeros_like(values).index_add(1, plots, values)[:, plots] - values
