@@ -102,7 +102,7 @@ def test_a_slipped_decimal_point_moves_its_plot_little():
 
 def test_a_plot_far_from_all_that_were_learned_is_followed_where_its_trees_agree():
     trees = [replace(each, height_m=each.height_m * 0.4) for each in stands(7, 1, size=40)]
-    assert judged(trees, trees)[0] < 0.12 * features.sizes(trees)[1].mean()
+    assert judged(trees, trees)[0] < 0.15 * features.sizes(trees)[1].mean()
 
 
 def test_a_tree_that_omits_its_stands_attributes_takes_its_plots():

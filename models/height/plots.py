@@ -7,7 +7,7 @@ from models.members import MEMBERS
 
 # How far the curve's three numbers usually differ between plots, and between a plot's species.
 _SPREADS = ((0.15, 0.15, 0.15), (0.07, 0.07, 0.07))
-_MOST_DEVIATIONS = 3  # that a slip, such as 120 m for 12.0, counts beyond its curve and its plot
+_SLIP = 1.1  # beyond this surprise, a factor of 3, a height counts ever less: 120 m for 12.0
 
 
 class Calibration(nn.Module):
@@ -39,17 +39,11 @@ class Calibration(nn.Module):
         """Each tree's shift, the variance left in its log height, and its plot's other known trees.
 
         `surprise` is the logarithm of measured over usual height, `noise` its variance within a
-        group, and `slopes` how it moves with a shift. A tree's own height is left out, but for
-        helping to tell others' slips. All is by (members, trees); `groups` are species in plots,
-        and `plots` the groups'.
+        group, and `slopes` how it moves with a shift. Nothing depends on the tree's own
+        height. All is by (members, trees); `groups` are species in plots, and `plots` the groups'.
         """
         between, within = self.covariances()
-        prior = ((slopes @ (between + within).squeeze(1)) * slopes).sum(2)
-        most = _MOST_DEVIATIONS * (noise + prior).sqrt()
-        others = _of_others(known.to(noise.dtype), plots[groups])
-        centre = (_of_others(known * surprise, plots[groups]) / others.clamp(min=1)).detach()
-        surprise = surprise.clamp(centre.clamp(max=0) - most, centre.clamp(min=0) + most)
-        weight = known / noise
+        weight = known / (noise + (2 * (surprise.detach().abs() - _SLIP).clamp(min=0)).square())
 
         def total(values: Tensor, index: Tensor) -> Tensor:
             return values.new_zeros(MEMBERS, len(plots), 3, 4).index_add(1, index, values)
@@ -71,10 +65,6 @@ class Calibration(nn.Module):
         doubt = (reach * slopes).sum(2)
         left = (1 - weight * doubt).clamp(min=1e-4)
         pull = weight * (surprise - (slopes * mean).sum(2)) / left
+        own_plot, counted = plots[groups], known.long().expand(MEMBERS, -1)
+        others = torch.zeros_like(counted).index_add(1, own_plot, counted)[:, own_plot] - counted
         return mean - reach * pull.unsqueeze(2), doubt / left, others
-
-
-def _of_others(values: Tensor, plots: Tensor) -> Tensor:
-    """For each tree, the sum over the rest of its plot."""
-    values = values.expand(MEMBERS, -1)
-    return torch.zeros_like(values).index_add(1, plots, values)[:, plots] - values
