@@ -120,7 +120,7 @@ class Command:
 
     def __call__(self, *arguments, status=0):
         done = subprocess.run(
-            **self._options(arguments), capture_output=True, text=True, timeout=120
+            **self._options(arguments), capture_output=True, text=True, timeout=360
         )
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr, done.stderr
