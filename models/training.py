@@ -90,8 +90,8 @@ def fit(
     *,
     arrays: Callable[[Rows], Arrays] = lambda rows: [rows],
     rates: Sequence[float] = (),
-    epochs: int,
-    patience: int,
+    epochs: int = 0,
+    patience: float = math.inf,
     run: Run,
 ) -> int:
     """Train until the held-out loss has not fallen for `patience` epochs; keep the best weights.
@@ -100,7 +100,7 @@ def fit(
 
     `batch_loss` gets a batch's `arrays` as tensors on the device. All that differs from batch to
     batch must come that way: see `Graphed`. A graph would keep its first learning rate, so with
-    `rates`, one for each epoch, the steps run one by one.
+    `rates`, one for each epoch, the steps run one by one; `epochs` then defaults to all of them.
     """
 
     def step(*batch: Tensor) -> None:
@@ -114,7 +114,8 @@ def fit(
         step(*(part.to(run.device) for part in batch))
 
     learn = Graphed(step, run.device) if run.device.type == "cuda" and not rates else single_step
-    epochs = min(run.epochs or epochs, len(rates)) if rates else run.epochs or epochs
+    epochs = run.epochs or epochs or len(rates)
+    epochs = min(epochs, len(rates)) if rates else epochs
     best_loss, best_epoch, best_weights = math.inf, 0, None
     for epoch in range(1, epochs + 1):
         for optimizer in optimizers if rates else ():

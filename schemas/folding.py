@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 
 @cache
-def _simplifier() -> Callable[[str], str]:
+def simplifier() -> Callable[[str], str]:
     from opencc import OpenCC
 
     convert: Callable[[str], str] = OpenCC("t2s").convert
@@ -17,7 +17,7 @@ def fold(text: str) -> str:
     """The same in any letter case and width, and in Traditional or Simplified characters."""
     if text.isascii():
         return text.lower()
-    return _simplifier()(unicodedata.normalize("NFKC", text).casefold())
+    return simplifier()(unicodedata.normalize("NFKC", text).casefold())
 
 
 @lru_cache(maxsize=2**14)

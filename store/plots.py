@@ -2,15 +2,12 @@
 
 from collections.abc import Collection
 
-import msgspec
-
 from store import backlog
 from store.database import IDS, Connection, as_json, column, lock
-from store.records import StoredReading
+from store.records import StoredReading, readings
 
 MOST = 500  # measured trees that count for one plot
 
-_decode = msgspec.json.Decoder(StoredReading).decode
 _TREE_OF_PLOT = """event ? 'dbh_cm' AND event ->> 'plot_id' IS NOT NULL
                    AND (event ->> 'plot_id') COLLATE "C" = plot"""
 
@@ -24,7 +21,7 @@ def measured(connection: Connection, plot_ids: Collection[str]) -> list[StoredRe
                     ORDER BY (event ->> 'timestamp') COLLATE "C" DESC NULLS LAST,
                              hashtextextended(id, 0)
                     LIMIT {MOST}) AS latest"""
-    return list(map(_decode, column(connection, query, [as_json(sorted(plot_ids))])))
+    return list(map(readings.decode, column(connection, query, [as_json(sorted(plot_ids))])))
 
 
 def mark_changed(connection: Connection, plot_ids: Collection[str]) -> None:

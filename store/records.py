@@ -27,7 +27,7 @@ class Stored(NamedTuple, Generic[E]):
 class Records(Generic[E]):
     def __init__(self, table: str, kind: type[E]) -> None:
         self.table = table
-        self._decode = msgspec.json.Decoder(kind).decode
+        self.decode = msgspec.json.Decoder(kind).decode
 
     def get(self, connection: Connection, ids: Collection[str]) -> dict[str, E]:
         """The rows that exist, locked until commit."""
@@ -36,7 +36,7 @@ class Records(Generic[E]):
                 WHERE id = ANY({IDS}) ORDER BY id FOR UPDATE""",
             [as_json(list(ids))],
         )
-        return {key: self._decode(event) for key, event in rows.fetchall()}
+        return {key: self.decode(event) for key, event in rows.fetchall()}
 
     def insert(self, connection: Connection, events: Mapping[str, E]) -> None:
         """If another writer got there first this fails, and `transact` starts over."""
@@ -64,7 +64,7 @@ class Records(Generic[E]):
                 WHERE revision > %s OR id = ANY({IDS}) ORDER BY arrival""",
             [revision, as_json(list(also))],
         )
-        return [Stored(self._decode(event), *numbers) for event, *numbers in rows.fetchall()]
+        return [Stored(self.decode(event), *numbers) for event, *numbers in rows.fetchall()]
 
     def all(self, connection: Connection, having: str | None = None) -> Iterator[E]:
         """In the order of their keys, so that training does not depend on how events arrived."""
@@ -72,7 +72,7 @@ class Records(Generic[E]):
         for (event,) in stream(
             connection, f"SELECT event::text FROM {self.table} {where} ORDER BY id"
         ):
-            yield self._decode(event)
+            yield self.decode(event)
 
 
 items = Records("items", Item)

@@ -155,7 +155,5 @@ def train(
         None,
         arrays=arrays,
         rates=falling(_RATE, _ROUNDS),
-        epochs=_ROUNDS,
-        patience=_ROUNDS,
         run=run,
     )

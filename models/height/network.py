@@ -163,7 +163,5 @@ def train(network: Network, trees: Trees, unseen: Mask, rng: np.random.Generator
         None,
         arrays=arrays,
         rates=falling(_RATE, _ROUNDS),
-        epochs=_ROUNDS,
-        patience=_ROUNDS,
         run=run,
     )

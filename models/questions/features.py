@@ -3,9 +3,8 @@
 import hashlib
 import re
 import unicodedata
-from functools import cache
 
-from opencc import OpenCC
+from schemas.folding import simplifier
 
 # Only what shapes a sentence goes. Signs (<, %) stay, as does all within a number (3—5, .5).
 _MARKS = r"""[\s,.!?;:'"()\[\]~_、。“”‘’《》【】「」『』—·\u200b-\u200f\ufeff\ufe0f🙏😊🌹]"""
@@ -25,16 +24,11 @@ _FAREWELLS = re.compile(
 )
 
 
-@cache
-def _simplifier() -> OpenCC:
-    return OpenCC("t2s")
-
-
 def fold(text: str) -> str:
     """Simplified, half-width and lower case, without spaces and sentence punctuation."""
     folded = unicodedata.normalize("NFKC", text).casefold().replace("°c", "度").replace("〇", "零")
     bare = _NOISE.sub(r"\1", folded) if _DIGIT.search(folded) else _MARK.sub("", folded)
-    return str(_simplifier().convert(bare))
+    return simplifier()(bare)
 
 
 def normalise(text: str) -> str:

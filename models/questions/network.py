@@ -96,8 +96,6 @@ def train_to_retrieve(
         None,
         arrays=arrays,
         rates=falling(rate, epochs),
-        epochs=epochs,
-        patience=epochs,
         run=run,
     )
 

@@ -140,8 +140,6 @@ class Reader(nn.Module):
             None,
             arrays=lambda rows: [*_arrays([both_ways[n] for n in rows]), labels[rows]],
             rates=[_RATE * min((n + 1) / 3, (_STAGES - n) / (_STAGES - 2)) for n in range(_STAGES)],
-            epochs=_STAGES,
-            patience=_STAGES,
             run=run,
         )
 

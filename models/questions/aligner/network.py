@@ -162,7 +162,5 @@ def train(
         None,
         arrays=arrays,
         rates=falling(rate, epochs),
-        epochs=epochs,
-        patience=epochs,
         run=run,
     )
