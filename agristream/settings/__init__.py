@@ -16,6 +16,9 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from agristream.settings.api import ApiSettings
+from agristream.settings.feeds import FeedSettings
+from agristream.settings.retraining import RetrainingSettings
 from schemas.errors import AgristreamError
 
 
@@ -45,7 +48,7 @@ Protocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, ApiSettings, FeedSettings, RetrainingSettings):
     model_config = SettingsConfigDict(env_prefix="AGRISTREAM_", env_ignore_empty=True)
 
     home: Folder = platformdirs.user_data_path("agristream")
