@@ -12,6 +12,7 @@ from agristream.local.postgres import Postgres
 from agristream.settings import Settings
 from agristream.terminal import progress, say
 from schemas.errors import ServiceError
+from schemas.salvage import look_for_users
 from store.database import Connection, connect
 from store.pulse import pulse
 from store.schema import migrate
@@ -26,6 +27,8 @@ _GRACE_SECONDS = 3  # for a `services` that was started at the same moment
 @contextmanager
 def database_url(settings: Settings) -> Iterator[str]:
     """Of a database whose schema is up to date. The home's runs for as long as this is held."""
+    # Whatever may store a dead letter comes this way, and an erasure must find those of feeds too.
+    look_for_users(settings.mapping.user_paths())
     with ExitStack() as stack:
         if (url := settings.database_url) is None:
             postgres = Postgres(settings.home)
@@ -59,7 +62,8 @@ def running_broker(settings: Settings) -> "Broker":
             "this home's Kafka is not running: start `agristream services` or `agristream up`, "
             "or name a broker in AGRISTREAM_KAFKA"
         )
-    return Broker(settings.kafka or kafka.address, settings.topic_prefix, _security(settings))
+    servers = settings.kafka or kafka.address
+    return Broker(servers, settings.topic_prefix, _security(settings), settings.mapping)
 
 
 def _security(settings: Settings) -> Security:

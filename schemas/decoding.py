@@ -1,6 +1,6 @@
 """Bytes to an event, or to the dead letter that says why not. Nothing here raises on bad input."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -10,6 +10,7 @@ from schemas.results import DeadLetter, Origin
 from schemas.salvage import flaw, too_deep
 
 MAX_KEPT_BYTES = 600_000  # in base64 this still fits into an event
+REWRITTEN = b'{"rewritten":true,'  # starts a line that no mapping may be applied to again
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -19,6 +20,7 @@ class Entry(msgspec.Struct, gc=False):
     event: Event | DeadLetter
     payload: bytes
     origin: Origin
+    rewritten: bool = False  # the payload alone, read in our own names, would give another event
 
 
 def refuse(reason: str, payload: bytes, origin: Origin) -> DeadLetter:
@@ -32,6 +34,8 @@ def as_line(entry: Entry) -> bytes:
     """The event for a log or a topic: as it came, but on one line, typed, and a reading named."""
     if isinstance(entry.event, DeadLetter):
         return msgspec.json.encode(entry.event)
+    if entry.rewritten:
+        return REWRITTEN + msgspec.json.encode(entry.event)[1:]
     fields: dict[str, object] = {**_fields(entry.payload), "type": entry.event.kind()}
     if isinstance(entry.event, Reading):
         fields["reading_id"] = entry.event.reading_id
@@ -42,8 +46,29 @@ def letter_id(letter: DeadLetter) -> str:
     return fingerprint(letter.origin, letter.payload_base64)
 
 
-class _Refused(Exception):
+class Refused(Exception):
     pass
+
+
+def checked(
+    decode: Callable[[bytes], Event | DeadLetter], payload: bytes | None, origin: Origin
+) -> Entry:
+    """Give `decode` a payload that is within the limits, and make a dead letter of any refusal."""
+    payload = payload or b""
+    try:
+        if not payload:
+            raise Refused("the value is empty or null")
+        if len(payload) > MAX_EVENT_BYTES:
+            raise Refused(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
+        if too_deep(payload):
+            raise Refused(f"the event is nested more than {MAX_DEPTH} levels deep")
+        payload.decode()  # msgspec would pass over bad UTF-8 in a field that it does not know
+        return Entry(decode(payload), payload, origin)
+    except (msgspec.ValidationError, Refused) as error:
+        reason = str(error)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        reason = flaw(payload) or f"the value is not JSON in UTF-8: {error}"
+    return Entry(refuse(reason, payload, origin), payload, origin)
 
 
 class _Typed(msgspec.Struct):
@@ -59,23 +84,9 @@ class Decoder:
         self._typed = msgspec.json.Decoder(_Typed)
 
     def __call__(self, payload: bytes | None, origin: Origin) -> Entry:
-        payload = payload or b""
-        try:
-            return Entry(self._decode(payload), payload, origin)
-        except (msgspec.ValidationError, _Refused) as error:
-            reason = str(error)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            reason = flaw(payload) or f"the value is not JSON in UTF-8: {error}"
-        return Entry(refuse(reason, payload, origin), payload, origin)
+        return checked(self._decode, payload, origin)
 
     def _decode(self, payload: bytes) -> Event | DeadLetter:
-        if not payload:
-            raise _Refused("the value is empty or null")
-        if len(payload) > MAX_EVENT_BYTES:
-            raise _Refused(f"the event is larger than {MAX_EVENT_BYTES:,} bytes")
-        if too_deep(payload):
-            raise _Refused(f"the event is nested more than {MAX_DEPTH} levels deep")
-        payload.decode()  # msgspec would pass over bad UTF-8 in a field that it does not know
         kind = self._typed.decode(payload).type or self._default
         if kind in self._decoders:
             try:
@@ -85,7 +96,7 @@ class Decoder:
         if kind == "dead-letter":
             return msgspec.json.decode(payload, type=DeadLetter)
         found = "missing" if kind is None else repr(kind[:40])
-        raise _Refused(f"`type` is {found}: expected one of {', '.join(self._decoders)}")
+        raise Refused(f"`type` is {found}: expected one of {', '.join(self._decoders)}")
 
     def _without_nulls(self, kind: str, payload: bytes, error: Exception) -> Event:
         """Many producers write null for a field that they leave out."""

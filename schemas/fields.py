@@ -66,7 +66,7 @@ def _parse_time(value: str) -> datetime:
         ) from None
 
 
-def _moment(value: str | float | datetime) -> datetime:
+def moment(value: str | float | datetime) -> datetime:
     if isinstance(value, str):
         value = float(value) if _EPOCH.fullmatch(value) else _parse_time(value.strip())
     if isinstance(value, datetime):
@@ -101,6 +101,13 @@ def _attributes(values: dict[str, float | str | bool | None]) -> dict[str, float
     return kept
 
 
+def _published(limit: int, filled: bool = False) -> Meta:
+    """For the JSON Schema alone: `Clean` checks the same, with a clearer message."""
+    return Meta(extra_json_schema={"maxLength": limit} | ({"pattern": r"\S"} if filled else {}))
+
+
+_WHEN = Meta(description="ISO 8601 (UTC if it names no zone), or epoch seconds or milliseconds")
+
 # A type checker sees what is kept; the decoder sees what is accepted.
 if TYPE_CHECKING:
     Id = str
@@ -110,18 +117,22 @@ if TYPE_CHECKING:
     Day = date | None
     Attributes = dict[str, float | str]
 else:
-    Id = Annotated[str | int, Clean(identifier)]
-    Name = Annotated[str | int | None, Clean(_optional_name)]
-    Moment = Annotated[str | float, Clean(_moment)]
-    OptionalMoment = Annotated[str | float | None, Clean(_moment)]
-    Day = Annotated[str | None, Clean(day)]
+    Id = Annotated[str | int, _published(MAX_NAME, filled=True), Clean(identifier)]
+    Name = Annotated[str | int | None, _published(MAX_NAME), Clean(_optional_name)]
+    Moment = Annotated[str | float, _WHEN, Clean(moment)]
+    OptionalMoment = Annotated[str | float | None, _WHEN, Clean(moment)]
+    Day = Annotated[str | None, Meta(description="A date, as in 2026-05-31"), Clean(day)]
     Attributes = Annotated[
         dict[str, float | str | bool | None], Meta(max_length=MAX_ENTRIES), Clean(_attributes)
     ]
 
-Prose = Annotated[str, Clean(partial(_text, limit=MAX_PROSE))]
-QuestionText = Annotated[str, Clean(partial(_filled, limit=MAX_QUESTION))]
-AnswerText = Annotated[str, Clean(partial(_filled, limit=MAX_PROSE))]
+Prose = Annotated[str, _published(MAX_PROSE), Clean(partial(_text, limit=MAX_PROSE))]
+QuestionText = Annotated[
+    str, _published(MAX_QUESTION, filled=True), Clean(partial(_filled, limit=MAX_QUESTION))
+]
+AnswerText = Annotated[
+    str, _published(MAX_PROSE, filled=True), Clean(partial(_filled, limit=MAX_PROSE))
+]
 Categories = Annotated[tuple[str, ...], Meta(max_length=MAX_ENTRIES), Clean(category_paths)]
 Nutrient = Annotated[float, Meta(ge=0, le=1e6)] | None  # mg/kg
 OrganicMatter = Annotated[float, Meta(ge=0, le=1000)] | None  # g/kg

@@ -97,6 +97,12 @@ class Score(Struct):
     notes: list[str] = []  # why a part is missing, or where it comes from
 
 
+class Oversized(Struct):
+    """Stands on a topic for a result that Kafka would refuse."""
+
+    error: str
+
+
 class Origin(Struct, omit_defaults=True, gc=False):
     """Where an event came from: a place in Kafka, or a line of a file."""
 

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import accumulate
@@ -16,7 +16,12 @@ from schemas.fields import MAX_DEPTH
 _STEPS = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
 _NOT_BRACKETS = bytes(set(range(256)) - _STEPS.keys())
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_USER_ID = re.compile(rb'"user_id"\s{0,9}:\s{0,9}("(?:[^"\\]|\\.){1,1600}"|-?\d{1,256})')
+_ID = rb'\s{0,9}:\s{0,9}("(?:[^"\\]|\\.){1,1600}"|-?\d{1,256})'
+
+Path = tuple[str, ...]  # of keys and array positions; an empty one leads nowhere
+
+_OUR_NAMES: tuple[Path, Path] = ("user_id",), ("timestamp",)
+_mapped_names: list[tuple[Path, Path]] = []
 
 
 def too_deep(payload: bytes) -> bool:
@@ -55,13 +60,43 @@ def flaw(payload: bytes) -> str | None:
     return None if too_deep(payload) else next(_flaws(_loosely(payload), ""), None)
 
 
+def look_for_users(paths: Iterable[tuple[Path, Path]]) -> None:
+    """Have `owners` also know where feeds keep a user and, beside that, the time."""
+    _mapped_names[:] = dict.fromkeys(pair for pair in paths if pair[0])
+
+
 def owners(payload: bytes) -> tuple[set[str], datetime | None]:
     """The users that a refused event names at any depth and, if that is one, the event's time."""
     fields = _loosely(payload) or {}
-    named = (_loosely(b"{%b}" % found[0]) or {} for found in _USER_ID.finditer(payload))
-    users = {found.user_id for each in (fields, *named) if (found := _read(each.get("user_id"), 0))}
-    timed = _read(fields.get("user_id"), fields.get("timestamp")) if len(users) == 1 else None
-    return users, timed.timestamp if timed else None
+    places = [_OUR_NAMES, *_mapped_names]
+    named = [_at(fields, user) for user, _ in places]
+    for user in {user for user, _ in places}:
+        named += _search(payload, user)
+    users = {found.user_id for each in named if (found := _read(each, 0))}
+    timed = (_read(_at(fields, user), _at(fields, time)) for user, time in places)
+    times = {found.timestamp for found in timed if found}
+    return users, times.pop() if len(users) == len(times) == 1 else None
+
+
+def _at(value: object, path: Path) -> object:
+    for step in path:
+        if isinstance(value, list):
+            value = {str(position): each for position, each in enumerate(value)}
+        value = value.get(step) if isinstance(value, dict) else None
+    return value if path else None
+
+
+def _search(payload: bytes, path: Path) -> Iterator[object]:
+    """In text that may be broken, or wrapped in something else."""
+    # A key may be written with escapes or without.
+    keys = [
+        b"(?:%b|%b)" % (re.escape(json.dumps(key).encode()), re.escape(msgspec.json.encode(key)))
+        for key in path
+        if not key.isdecimal()
+    ]
+    within = rb"\s{0,9}:[\s\[]{0,9}\{[^{}]{0,2000}?"
+    for found in re.finditer(within.join(keys) + _ID, payload) if keys else ():
+        yield (_loosely(b'{"id":%b}' % found[1]) or {}).get("id")
 
 
 def _read(user_id: object, timestamp: object) -> Forget | None:

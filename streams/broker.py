@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple, Protocol
 
@@ -17,11 +18,8 @@ from kafka.errors import (
     TopicAlreadyExistsError,
 )
 
-from schemas.decoding import Decoder, Entry
 from schemas.errors import ServiceError, Unreachable
-from schemas.events import Reading
-from schemas.results import Origin
-from schemas.topics import COMPACTED_TOPICS, EVENT_TOPICS, PARTITIONS
+from schemas.topics import COMPACTED_TOPICS, PARTITIONS, UNMAPPED, TopicMap
 from streams.clients import Admin
 from streams.security import Security
 
@@ -29,7 +27,6 @@ Partition = tuple[str, int]
 
 _SILENCE_SECONDS = 60
 _DAY_MS = 86_400_000
-_DECODERS = {name: Decoder(kinds, kinds[0]) for name, kinds in EVENT_TOPICS.items()}
 
 
 class Extent(NamedTuple):
@@ -54,6 +51,7 @@ class Broker:
     servers: str  # host:port, separated by commas
     prefix: str
     security: Security = field(default_factory=Security)
+    mapping: TopicMap = UNMAPPED
 
     @property
     def group(self) -> str:
@@ -66,19 +64,11 @@ class Broker:
         return {"bootstrap_servers": servers, "client_id": "agristream", **self.security.options}
 
     def topic(self, name: str) -> str:
-        return self.prefix + name
+        return self.mapping.topic(name, self.prefix)
 
-    def name(self, topic: str) -> str:
-        return topic.removeprefix(self.prefix)
-
-    def entry(self, record: Record) -> Entry:
-        origin = Origin(record.topic, record.partition, record.offset)
-        entry = _DECODERS[self.name(record.topic)](record.value, origin)
-        if isinstance(reading := entry.event, Reading) and reading.reading_id is None:
-            # With the time, a topic that is made anew does not repeat its ids.
-            position = f"{record.partition}-{record.offset}-{record.timestamp}"
-            reading.reading_id = reading.event_id or position
-        return entry
+    @cached_property
+    def sources(self) -> dict[str, tuple[str, ...]]:
+        return self.mapping.sources(self.prefix)
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
@@ -105,7 +95,15 @@ class Broker:
     def missing_topics(self) -> list[str]:
         with self._admin(3) as admin:
             existing = set(admin.list_topics())
+        self._require_feeds(existing)
         return [name for name in PARTITIONS if self.topic(name) not in existing]
+
+    def _require_feeds(self, existing: set[str]) -> None:
+        if missing := sorted(self.mapping.feeds.keys() - existing):
+            raise ServiceError(
+                f"Kafka at {self.servers} has no topic {missing[0]}, or does not let us see it: "
+                "a feed's topic must exist, since agristream only reads it"
+            )
 
     def create_topics(self) -> None:
         """Those that exist are left as they are. Replication is the cluster's default."""
@@ -113,6 +111,7 @@ class Broker:
             self._try_out()  # a wrong setting is then reported at once
         with self._admin(20) as admin:
             existing = set(admin.list_topics())
+            self._require_feeds(existing)
             for name, partitions in PARTITIONS.items():
                 if self.topic(name) in existing:
                     continue
@@ -126,8 +125,11 @@ class Broker:
             admin.wait_for_topics([self.topic(name) for name in PARTITIONS], timeout_ms=20_000)
 
     def retain(self, days: float) -> None:
-        """Have every topic keep what it holds for so long. Of results, the newest always stay."""
-        topics = [ConfigResource("TOPIC", self.topic(n), _retention(n, days)) for n in PARTITIONS]
+        """Have our own topics keep what they hold for so long. The newest results always stay."""
+        ours = [name for name in PARTITIONS if name not in self.mapping.renamed]
+        if not ours:
+            return
+        topics = [ConfigResource("TOPIC", self.topic(n), _retention(n, days)) for n in ours]
         with self._admin(20) as admin:
             outcomes = admin.alter_configs(topics, raise_on_unknown=False)["topic"]
         for topic, outcome in outcomes.items():
@@ -146,9 +148,9 @@ class Broker:
             for number in assigned["partitions"]
         }
 
-    def extents(self, names: Iterable[str] = EVENT_TOPICS) -> dict[Partition, Extent]:
-        """Of every partition of these topics, in order."""
-        topics = [self.topic(name) for name in names]
+    def extents(self, names: Iterable[str] | None = None) -> dict[Partition, Extent]:
+        """Of every partition of these topics, or else of all `sources`, in order."""
+        topics = list(self.sources if names is None else map(self.topic, names))
         with self._admin(5) as admin:
             ids = {
                 TopicPartition(topic["name"], partition["partition_index"]): str(topic["topic_id"])
@@ -164,8 +166,8 @@ class Broker:
         ordered = sorted(ids, key=lambda at: (topics.index(at.topic), at.partition))
         return {at: Extent(ids[at], start[at].offset, end[at].offset) for at in ordered}
 
-    def read(self, names: Iterable[str]) -> Generator[Record]:
-        """What these topics hold now, a partition at a time."""
+    def read(self, names: Iterable[str] | None = None) -> Generator[Record]:
+        """What these topics, or else all `sources`, hold now, a partition at a time."""
         options = {"isolation_level": "read_committed", "auto_offset_reset": "none"}
         extents = self.extents(names)
         with (

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from schemas.errors import LogMismatch, ServiceError
-from schemas.topics import EVENT_TOPICS
 from streams import WORKER_THREAD
 from streams.agents import add_agent
 from streams.broker import Broker, Partition
@@ -35,8 +34,10 @@ class Consumer:
         self._broker, self._pipeline = broker, pipeline
         self._applied, self._mismatch = applied, mismatch
         self._stopping = threading.Event()
+        self._fetching = Lane("fetching", database_url, self._stopping)
         self._lanes = {
-            name: Lane(name, database_url, self._stopping) for name in (*EVENT_TOPICS, "fetching")
+            topic: Lane(topic.removeprefix(broker.prefix), database_url, self._stopping)
+            for topic in broker.sources
         }
         self._app: App | None = None
 
@@ -45,18 +46,19 @@ class Consumer:
         self._stopping.set()
 
     def is_applying(self, topic: str) -> bool:
-        return self._lanes[self._broker.name(topic)].busy
+        return self._lanes[topic].busy
 
     def report_slow_batches(self) -> None:
-        for lane in self._lanes.values():
+        for lane in (self._fetching, *self._lanes.values()):
             lane.report_if_slow()
 
     def is_behind(self, name: str) -> bool:
-        return self._app is not None and self._app.behind.get(self._broker.topic(name), False)
+        behind = {} if self._app is None else self._app.behind
+        return any(behind.get(topic) for topic, of in self._broker.sources.items() if name in of)
 
     def _resume_points(self) -> dict[Partition, int] | None:
         try:
-            return self._lanes["fetching"].attempt(partial(resume_points, broker=self._broker))
+            return self._fetching.attempt(partial(resume_points, broker=self._broker))
         except LogMismatch as error:
             self._mismatch(error)
             return None
@@ -66,15 +68,15 @@ class Consumer:
             asyncio.run(self._run_agents())  # which waits for the executor's threads
         except BaseException as error:
             self.failure = error
-        for lane in self._lanes.values():
+        for lane in (self._fetching, *self._lanes.values()):
             lane.close()
 
     async def _run_agents(self) -> None:
-        threads = ThreadPoolExecutor(len(EVENT_TOPICS) + 2, WORKER_THREAD)
+        threads = ThreadPoolExecutor(len(self._lanes) + 2, WORKER_THREAD)
         asyncio.get_running_loop().set_default_executor(threads)
         app = self._app = App(self._broker, self.name, self._resume_points)
-        for name in EVENT_TOPICS:
-            add_agent(app, name, self._pipeline, self._lanes[name], self._applied)
+        for topic, lane in self._lanes.items():
+            add_agent(app, topic, self._pipeline, lane, self._applied)
         starting = asyncio.ensure_future(app.start())
         try:
             while not self._stopping.is_set():

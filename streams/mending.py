@@ -5,11 +5,11 @@ from functools import cache
 
 import msgspec
 
-from schemas.decoding import Decoder, Entry, letter_id
+from schemas.decoding import REWRITTEN, Decoder, Entry, letter_id, refuse
 from schemas.events import KINDS, Event, Reading
 from schemas.results import DeadLetter, Origin
 from schemas.salvage import too_deep
-from schemas.topics import EVENT_TOPICS
+from schemas.topics import EVENT_TOPICS, UNMAPPED, TopicMap
 from store import dead_letters
 from store.database import Connection, transact
 
@@ -44,19 +44,31 @@ def _decoder(default: type[Event] | None) -> Decoder:
     return Decoder(list(KINDS.values()), default)
 
 
-def _default_kind(origin: Origin) -> type[Event] | None:
-    topic = origin.topic or ""
+def _default_kind(origin: Origin, mapping: TopicMap) -> type[Event] | None:
+    ours = {topic: name for name, topic in mapping.renamed.items()}
+    topic = ours.get(origin.topic or "", origin.topic or "")
     return next((kinds[0] for name, kinds in EVENT_TOPICS.items() if topic.endswith(name)), None)
 
 
 def as_entry(
-    key: str, letter: DeadLetter, mended: Mended | None, kind: type[Event] | None
+    key: str,
+    letter: DeadLetter,
+    mended: Mended | None,
+    kind: type[Event] | None,
+    mapping: TopicMap = UNMAPPED,
 ) -> Entry:
+    """A feed's letter is read through the mapping as it is now, which may have been mended."""
     payload = letter.payload_base64
     # The listing cannot show bytes that are not UTF-8, so one that was left as listed is not text.
     if mended and mended.payload != payload.decode(errors="replace").encode():
         payload = mended.payload
-    entry = _decoder(_default_kind(letter.origin) or kind)(payload, letter.origin)
+    origin = letter.origin
+    feed = mapping.feeds.get(origin.topic or "")
+    if feed is None or letter.payload_base64.startswith(REWRITTEN):
+        entry = _decoder(_default_kind(origin, mapping) or kind)(payload, origin)
+    else:
+        skipped = refuse("the mapping now skips its type: drop this letter", payload, origin)
+        entry = feed(payload, origin, None) or Entry(skipped, payload, origin)
     if isinstance(reading := entry.event, Reading) and reading.reading_id is None:
         reading.reading_id = reading.event_id or key
     return entry

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from schemas.errors import AgristreamError, LogMismatch
-from schemas.topics import EVENT_TOPICS
 from store import offsets
 from store.database import Connection
 from store.offsets import Position
@@ -29,7 +28,10 @@ def _survey(
     before = offsets.positions(connection)
     extents = broker.extents()
     for partition in extents.keys() - before.keys():
-        offsets.begin(connection, *partition, Position(extents[partition].topic_id, 0))
+        extent = extents[partition]
+        # What a platform's topic dropped before we first read it was never ours to apply.
+        start = extent.start if broker.mapping.is_named(partition[0]) else 0
+        offsets.begin(connection, *partition, Position(extent.topic_id, start))
     after = offsets.positions(connection)
     return after, {
         partition: (problem, extent)
@@ -67,7 +69,7 @@ def rewind(connection: Connection, broker: Broker, topics: Sequence[str]) -> int
 
     Sound ones stay: read again, an event with no id and no time would undo later edits.
     """
-    known = [broker.topic(name) for name in EVENT_TOPICS]
+    known = broker.sources
     if unknown := [topic for topic in topics if topic not in known]:
         raise AgristreamError(f"{unknown[0]!r} is not one of the event topics: {', '.join(known)}")
     broken = {at: found for at, found in _survey(connection, broker)[1].items() if at[0] in topics}

@@ -1,6 +1,9 @@
 """From the outbox to the result topics: at least once, and in order for each key."""
 
+import msgspec
+
 from schemas.fields import MAX_EVENT_BYTES
+from schemas.results import Oversized
 from store import outbox
 from store.database import Connection
 from store.outbox import Outgoing
@@ -8,6 +11,7 @@ from streams.broker import Broker
 from streams.sender import Message, Sender
 
 _BATCH = 2_000
+_OVERSIZED = msgspec.json.encode(Oversized("too large for Kafka: read it with `agristream export`"))
 
 
 class Publisher:
@@ -43,5 +47,5 @@ def _message(row: Outgoing) -> Message:
         return row.topic, row.key, None
     body = row.body.encode()
     if len(body) > MAX_EVENT_BYTES + 10_000:  # Kafka would refuse it, and all behind it would wait
-        body = b'{"error":"too large for Kafka: read it with `agristream export`"}'
+        body = _OVERSIZED
     return row.topic, row.key, b'{"version":%d,%b' % (row.version, body[1:])

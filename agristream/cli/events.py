@@ -1,5 +1,6 @@
 """The commands that move events in and out."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +9,11 @@ import typer
 from agristream.cli.options import Json, Kind, KindOption, Overwrite
 from agristream.table_options import reads_tables
 from schemas.options import NO_OPTIONS, TableOptions
+from schemas.published import NAMES
 
 app = typer.Typer()
 
+SchemaName = StrEnum("SchemaName", NAMES)  # type: ignore[misc]
 Files = Annotated[
     list[Path], typer.Argument(exists=True, dir_okay=False, help="Event logs or tables.")
 ]
@@ -45,6 +48,21 @@ def replay(files: Files, kind: KindOption = None, options: TableOptions = NO_OPT
     from agristream.commands import events
 
     events.replay(files, kind, options)
+
+
+@app.command()
+def schema(
+    name: Annotated[SchemaName | None, typer.Argument(help="An event type or a result.")] = None,
+    folder: Annotated[
+        Path | None, typer.Option(file_okay=False, help="Write it there, or else all of them.")
+    ] = None,
+) -> None:
+    """Print the JSON Schema of an event or a result."""
+    from agristream.commands import events
+
+    if not (name or folder):
+        raise typer.BadParameter(f"name one of {', '.join(NAMES)}, or give --folder")
+    events.schemas([name] if name else NAMES, folder)
 
 
 letters_app = typer.Typer()

@@ -48,8 +48,9 @@ def resend(
     with database(settings) as connection, _delivery(settings, connection, replay) as deliver:
         mended = {_identify(connection, line.id): line for line in lines}
         chosen = list(mended) if path else _choose(connection, ids)
+        default, mapping = KINDS[kind] if kind else None, settings.mapping
         letters = (
-            (key, mending.as_entry(key, letter, mended.get(key), KINDS[kind] if kind else None))
+            (key, mending.as_entry(key, letter, mended.get(key), default, mapping))
             for key, letter in dead_letters.read(connection, chosen)
         )
         with progress("Dead letters", len(chosen)) as bar:

@@ -10,7 +10,8 @@ from pathlib import Path
 from agristream.output import whole_file
 from agristream.services import broker, database
 from agristream.settings import read_settings
-from agristream.terminal import progress, say
+from agristream.terminal import progress, say, write_lines
+from schemas import published
 from schemas.decoding import Entry
 from schemas.events import KINDS
 from schemas.files import batches, read_events
@@ -74,3 +75,13 @@ def record(path: Path, overwrite: bool) -> None:
                 log.write(b"\n".join([*part, b""]))
                 bar.advance(len(part))
     say(f"{path}: {bar.done:,} events recorded")
+
+
+def schemas(names: Sequence[str], folder: Path | None) -> None:
+    if folder is None:
+        write_lines(map(published.document, names))
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        (folder / f"{name}.schema.json").write_bytes(published.document(name) + b"\n")
+    say(f"{folder}: {len(names)} written")

@@ -14,10 +14,15 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from agristream.settings.api import ApiSettings
-from agristream.settings.feeds import FeedSettings
+from agristream.settings.feeds import FeedSettings, mapping_source
 from agristream.settings.retraining import RetrainingSettings
 from schemas.errors import AgristreamError
 
@@ -70,6 +75,19 @@ class Settings(BaseSettings, ApiSettings, FeedSettings, RetrainingSettings):
     cache: Folder = platformdirs.user_cache_path("agristream")
     maven_url: Secret = None
 
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        sources = init_settings, env_settings
+        path = (env_settings() | init_settings()).get("mapping_file")
+        return (*sources, mapping_source(settings_cls, Path(path))) if path else sources
+
     @property
     def encoder(self) -> str | None:
         """A folder, a name on a model hub, or None for no pretrained encoder."""
@@ -106,6 +124,7 @@ class Settings(BaseSettings, ApiSettings, FeedSettings, RetrainingSettings):
             raise ValueError(f"{protocol} would ignore AGRISTREAM_KAFKA_CA_FILE and _CERT_FILE")
         if self.kafka_key_file and not self.kafka_cert_file:
             raise ValueError("AGRISTREAM_KAFKA_KEY_FILE needs AGRISTREAM_KAFKA_CERT_FILE")
+        self.require_distinct_topics(self.topic_prefix)
         return self
 
 
@@ -115,7 +134,11 @@ def read_settings() -> Settings:
     except ValidationError as error:  # whose own message would quote the values
         problems = (
             "".join(f"AGRISTREAM_{str(name).upper()}: " for name in found["loc"][:1])
+            + "".join(f"{name}: " for name in found["loc"][1:] if name != "[key]")
             + found["msg"].removeprefix("Value error, ")
             for found in error.errors()
         )
         raise AgristreamError("; ".join(problems)) from None
+    except SettingsError as error:
+        name = "".join(re.findall(r'field "(\w+)"', str(error))).upper()
+        raise AgristreamError(f"AGRISTREAM_{name} is not JSON: {error.__cause__}") from None
