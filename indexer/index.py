@@ -64,7 +64,7 @@ class Index:
 
         Of equally near ones the earlier wins.
         """
-        self._catch_up()
+        self.catch_up()
         limits = np.full(len(queries), _GONE) if before is None else np.asarray(before)
         found: dict[int, list[Neighbour]] = {}
         order = np.argsort(limits)
@@ -101,7 +101,8 @@ class Index:
         options.nprobe = _probes(len(earlier)) * len(earlier) // max(1, int(earlier.sum()))
         return self._cpu.search(queries.astype(np.float32), asked, params=options)
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
+        """Hand FAISS what was put, as the next search would."""
         count = len(self._slots)
         if count > self._cluster_beyond:
             self._use(_clustered(self._vectors[:count]))

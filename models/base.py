@@ -3,7 +3,7 @@
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -29,6 +29,7 @@ _MIN_ROWS = 5
 class Split(Generic[Row]):
     train: list[Row]
     held_out: list[Row]
+    keys: list[str] = field(default_factory=list, kw_only=True)  # of the held-out rows
 
 
 def draw(key: str) -> float:
@@ -40,7 +41,11 @@ def hold_out(rows: Iterable[Row], key: Callable[[Row], str], what: str) -> Split
     """Keep 15% aside by key, so that no version of a model has learned from the held-out rows."""
     split: Split[Row] = Split([], [])
     for row in rows:
-        (split.held_out if draw(key(row)) < 0.15 else split.train).append(row)
+        if draw(name := key(row)) < 0.15:
+            split.held_out.append(row)
+            split.keys.append(name)
+        else:
+            split.train.append(row)
     require(split, what)
     return split
 
@@ -96,6 +101,14 @@ class TrainedModel(ABC, Generic[Data, Spec]):
     @abstractmethod
     def baseline_losses(cls, data: Data) -> Floats:
         """The same for the fallback, or for the trivial guess where there is no fallback."""
+
+    @classmethod
+    def trivial_losses(cls, data: Data) -> Floats | None:
+        """The same for a guess that knows nothing, if the baseline knows more."""
+        return None
+
+    def refit(self, data: Data, run: Run) -> None:
+        """Having passed the gate, learn from the held-out rows too, if `train` has not."""
 
     @property
     def left_out(self) -> list[str]:

@@ -12,7 +12,7 @@ import msgspec
 from psycopg.sql import SQL, Composable, Identifier
 
 from schemas.errors import FileError, ServiceError
-from store.database import Busy, Connection, column, limit_waiting, value
+from store.database import Busy, Connection, column, limit_waiting, snapshot, value
 from store.schema import REVISIONS, migrating, schema_revision
 
 Progress = Callable[[int], None]  # is told of bytes
@@ -31,8 +31,7 @@ class Manifest(msgspec.Struct):
 
 def write(connection: Connection, file: IO[bytes], progress: Progress) -> None:
     """From one snapshot, so workers may go on."""
-    with connection.transaction(), ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    with snapshot(connection), ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         connection.execute("LOCK alembic_version IN ACCESS SHARE MODE")  # no restore meanwhile
         manifest = Manifest(
             "agristream backup",

@@ -98,10 +98,13 @@ def latest_visits(
     return visits
 
 
-def all_visits(connection: Connection) -> Iterator[tuple[str, list[Visit]]]:
-    query = f"SELECT user_id, item_id, {_MICROSECOND} FROM clicks ORDER BY 1, timestamp, arrival"
-    for user_id, rows in groupby(stream(connection, query), lambda row: row[0]):
-        yield user_id, [row[1:] for row in rows]
+def all_visits(connection: Connection) -> Iterator[tuple[str, list[Visit], list[int]]]:
+    """Each user, their clicks, and the clicks' numbers of arrival."""
+    query = f"""SELECT user_id, item_id, {_MICROSECOND}, arrival FROM clicks
+                ORDER BY 1, timestamp, arrival"""
+    for user_id, group in groupby(stream(connection, query), lambda row: row[0]):
+        rows = list(group)
+        yield user_id, [row[1:3] for row in rows], [row[3] for row in rows]
 
 
 def seen_items(connection: Connection, user_ids: Collection[str]) -> dict[str, set[str]]:

@@ -6,6 +6,8 @@ import random
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -51,10 +53,13 @@ _SESSION = """SET search_path = agristream; SET timezone = 'UTC'; SET datestyle 
 log = logging.getLogger(__name__)
 
 
-def connect(url: str) -> Connection:
-    """Our tables are in the schema `agristream`, so they can share a database with others."""
+def connect(url: str, process: str = PROCESS) -> Connection:
+    """Our tables are in the schema `agristream`, so they can share a database with others.
+
+    `process` is the one whose pulse keeps this connection's locks.
+    """
     options: dict[str, Any] = _DEFAULTS | _parse(url)
-    options |= {"client_encoding": "utf8", "application_name": PROCESS}
+    options |= {"client_encoding": "utf8", "application_name": process}
     try:
         return _open(options)
     except psycopg.OperationalError as error:
@@ -120,6 +125,20 @@ def transact(connection: Connection, work: Callable[[], T]) -> T:
             time.sleep(random.uniform(0, 0.01 * attempt))
     with connection.transaction():
         return work()
+
+
+@contextmanager
+def snapshot(connection: Connection) -> Iterator[None]:
+    """All that is read in this block is of one moment."""
+    with connection.transaction():
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        yield
+
+
+def now(connection: Connection) -> datetime:
+    """By the server's clock, on which all hosts agree."""
+    moment: datetime = value(connection, "SELECT clock_timestamp()")
+    return moment
 
 
 def lock_number(name: Lock) -> int:

@@ -15,7 +15,7 @@ def replace(connection: Connection, entries: Sequence[Entry]) -> list[Entry]:
         lock(connection, "matches")
         if list(entries) == (old := read(connection)):
             return old
-        connection.execute("DELETE FROM lexicon")
+        connection.execute("DELETE FROM lexicon; DELETE FROM vectors")
         if entries:
             query = """INSERT INTO lexicon SELECT encode(sha256(convert_to(text, 'UTF8')), 'hex'),
                        text::json FROM (VALUES (%s::text)) AS given (text)"""

@@ -49,12 +49,14 @@ def note(connection: Connection, wordings: Mapping[str, int | None]) -> dict[str
     )
     touched = dict.fromkeys([*old.values(), *wordings.values()])
     connection.execute(
-        f"""INSERT INTO wordings AS old (wording, arrival)
-            SELECT touched, (SELECT min(arrival) FROM asked WHERE wording = touched)
-            FROM unnest({_WORDINGS}) AS touched
-            ON CONFLICT (wording) DO UPDATE SET arrival = excluded.arrival, revision = DEFAULT,
-                vector = CASE WHEN excluded.arrival IS NOT NULL THEN old.vector END
-            WHERE old.arrival IS DISTINCT FROM excluded.arrival""",
+        f"""WITH changed AS (
+                INSERT INTO wordings AS old (wording, arrival)
+                SELECT touched, (SELECT min(arrival) FROM asked WHERE wording = touched)
+                FROM unnest({_WORDINGS}) AS touched
+                ON CONFLICT (wording) DO UPDATE SET arrival = excluded.arrival, revision = DEFAULT
+                WHERE old.arrival IS DISTINCT FROM excluded.arrival RETURNING wording, arrival)
+            DELETE FROM vectors
+            WHERE wording = ANY(ARRAY(SELECT wording FROM changed WHERE arrival IS NULL))""",
         [as_json([each for each in touched if each is not None])],
     )
     return old
@@ -73,7 +75,8 @@ def these_wordings(connection: Connection, space: str, wordings: Collection[int]
 
 
 def _wordings(connection: Connection, space: str, where: str, *given: object) -> list[Wording]:
-    query = f"""SELECT wording, arrival, revision, CASE WHEN space = %s THEN vector END
+    query = f"""SELECT wording, arrival, revision,
+                    (SELECT vector FROM vectors WHERE wording = wordings.wording AND space = %s)
                 FROM wordings WHERE {where}"""
     rows = connection.execute(query, [space, *given], binary=True).fetchall()
     return list(map(Wording._make, rows))
@@ -84,11 +87,11 @@ def save_vectors(
 ) -> None:
     """`vectors` holds them one after the other, all of one size."""
     connection.execute(
-        """UPDATE wordings SET space = %(space)s, vector = new.vector FROM (
-               SELECT key::bigint, substring(%(vectors)b FROM (n::int - 1) * %(size)s + 1
-                                             FOR %(size)s) AS vector
-               FROM json_array_elements_text(%(keys)s::json) WITH ORDINALITY AS keys (key, n)
-           ) AS new WHERE wording = key""",
+        """INSERT INTO vectors
+           SELECT key::bigint, %(space)s,
+                  substring(%(vectors)b FROM (n::int - 1) * %(size)s + 1 FOR %(size)s)
+           FROM json_array_elements_text(%(keys)s::json) WITH ORDINALITY AS keys (key, n)
+           ON CONFLICT DO NOTHING""",
         {
             "space": space,
             "keys": as_json(wordings),
@@ -96,6 +99,13 @@ def save_vectors(
             "size": len(vectors) // len(wordings),
         },
     )
+
+
+def drop_vectors(connection: Connection, but_of: str) -> None:
+    """Those of other spaces, and of wordings withdrawn while they were being embedded."""
+    query = """DELETE FROM vectors WHERE space <> %s
+               OR wording IN (SELECT wording FROM wordings WHERE arrival IS NULL)"""
+    connection.execute(query, [but_of])
 
 
 def by_id(connection: Connection, ids: Collection[str]) -> list[Asked]:

@@ -1,20 +1,23 @@
-"""Every trained model, and which version of each is live."""
+"""Every trained model, with the report of its training."""
 
 from datetime import datetime
 
 import msgspec
 
 from schemas.errors import ModelError
-from store import backlog
-from store.database import Connection, as_json, column, lock, value
-from store.results import Result
+from store import switches
+from store.database import Connection, as_json, column, value
+from store.extents import Extent
 
-RESULT_OF: dict[str, Result] = {
-    "recommender": "recommendations",
-    "questions": "matches",
-    "crop": "scores",
-    "height": "scores",
-}
+
+class Comparison(msgspec.Struct):
+    """By how much a challenger's mean loss is lower than a rival's."""
+
+    rival: str
+    on: str  # `all`, `new` or `newest` of the held-out rows
+    rows: int
+    gain: float
+    margin: float  # which a clear gain, or a clear loss, exceeds
 
 
 class Report(msgspec.Struct):
@@ -30,6 +33,11 @@ class Report(msgspec.Struct):
     device: str
     seconds: float
     left_out: list[str] = []
+    reason: str | None = None  # of the gate's refusal
+    comparisons: list[Comparison] = []
+    lead: float = 0.0  # the share of the trivial guess's loss that it surely avoids
+    extent: Extent = Extent()
+    configuration: dict[str, str | int | None] = {}  # its shape is in its spec
 
 
 class Version(msgspec.Struct):
@@ -37,6 +45,8 @@ class Version(msgspec.Struct):
     name: str
     variant: str
     live: bool
+    pinned: bool
+    trial_share: float | None
     trained_at: datetime
     report: Report
 
@@ -54,26 +64,12 @@ def add(
     )
 
 
-def promote(connection: Connection, version: str) -> None:
-    """Make a version live, and have every result of that model computed again.
-
-    Writers of results hold this lock while they use a model, so each of their results is either
-    committed before the backlog is filled or comes from the new version.
-    """
-    with connection.transaction():
-        name = value(connection, "SELECT name FROM models WHERE version = %s", [version])
-        if name is None:
-            raise _unknown(version)
-        lock(connection, RESULT_OF[name])
-        connection.execute("UPDATE models SET live = false WHERE name = %s AND live", [name])
-        connection.execute("UPDATE models SET live = true WHERE version = %s", [version])
-        backlog.add_all(connection, RESULT_OF[name])
+def delete(connection: Connection, version: str) -> None:
+    connection.execute("DELETE FROM models WHERE version = %s", [version])
 
 
 def live_version(connection: Connection, name: str) -> str | None:
-    query = "SELECT version FROM models WHERE name = %s AND live"
-    version: str | None = value(connection, query, [name])
-    return version
+    return switches.serving(connection, name).version
 
 
 def artifact(connection: Connection, version: str) -> tuple[str, bytes, bytes]:
@@ -88,9 +84,20 @@ def _unknown(version: str) -> ModelError:
     return ModelError(f"there is no model {version!r}: `agristream models` lists them")
 
 
-def versions(connection: Connection) -> list[Version]:
+def find(connection: Connection, version: str) -> Version:
+    if not (found := versions(connection, version)):
+        raise _unknown(version)
+    return found[0]
+
+
+def versions(connection: Connection, only: str | None = None) -> list[Version]:
     query = """SELECT row_to_json(listed)::text FROM (
-                   SELECT version, name, variant, live, trained_at, report
-                   FROM models ORDER BY number
+                   SELECT models.version, name, variant, live IS TRUE AS live,
+                          (live AND pinned) IS TRUE AS pinned, trained_at, report,
+                          CASE WHEN trial = models.version THEN share END AS trial_share
+                   FROM models LEFT JOIN LATERAL (
+                       SELECT version = models.version AS live, pinned, trial, share FROM switches
+                       WHERE name = models.name ORDER BY number DESC LIMIT 1) AS serving ON true
+                   WHERE models.version = coalesce(%s, models.version) ORDER BY number
                ) AS listed"""
-    return [msgspec.json.decode(row, type=Version) for row in column(connection, query)]
+    return [msgspec.json.decode(row, type=Version) for row in column(connection, query, [only])]

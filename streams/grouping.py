@@ -5,7 +5,7 @@ or by an expert's word of a member that is. So a row of small differences never 
 question to an unlike one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -16,15 +16,17 @@ from store.questions import Asked
 _STRENGTH: dict[Verdict, int] = {"duplicate": 2, "similar": 1, "new": 0}
 
 
+def best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda each: (-_STRENGTH[each.verdict], -each.probability))
+
+
 @dataclass
 class Case:
     question: Asked
     candidates: dict[str, Candidate] = field(default_factory=dict)
 
     def ranked(self) -> list[Candidate]:
-        return sorted(
-            self.candidates.values(), key=lambda each: (-_STRENGTH[each.verdict], -each.probability)
-        )
+        return best_first(self.candidates.values())
 
     def duplicates(self) -> list[str]:
         return [each.question_id for each in self.ranked() if each.verdict == "duplicate"]

@@ -10,7 +10,7 @@ from schemas.results import Candidate, Match, PairScore
 from store import backlog, lexicon, questions, records, results
 from store.database import Connection
 from store.questions import Asked
-from streams.grouping import Case
+from streams.grouping import Case, best_first
 from streams.live import Live
 
 if TYPE_CHECKING:
@@ -26,11 +26,14 @@ _REVISITED = 50  # wordings near an edited question, whose questions are matched
 
 
 class Matcher:
+    """One that is used to `look_up` must not also `refresh`, and so see uncommitted rows."""
+
     def __init__(self, device: str) -> None:
         self._live: Live[Model] = Live("questions", device)
         self._device = device
         self._known: tuple[tuple[str, str | None], Comparer] | None = None
         self._stored: QuestionIndex | None = None
+        self._coming: tuple[tuple[str, str | None], QuestionIndex] | None = None
         self._lock = threading.Lock()  # a thread that lost its connection no longer holds the other
 
     def compare(self, connection: Connection, pairs: Sequence[TextPair]) -> list[PairScore]:
@@ -41,6 +44,35 @@ class Matcher:
             [(pair.text_a, pair.text_b) for pair in pairs], [labels[a].get(b) for a, b in wordings]
         )
         return [PairScore(*each, comparer.version) for each in judged]
+
+    def look_up(self, connection: Connection, text: str) -> list[Candidate]:
+        """The stored questions that are most like this one, best first. It stores nothing."""
+        own = wording_key(text)
+        with self._lock:
+            comparer, index = self._follow(connection, writing=False)
+            (nearest,) = index.search(comparer.embed([text]), _RETRIEVED)
+        labels = questions.labels(connection, [own])[own]
+        confirmed = [key for key, label in labels.items() if label][:_LABELLED]
+        wanted = {own, *confirmed, *(each.key for each in nearest)}
+        others = list(questions.first_with(connection, wanted).values())
+        judged = comparer.judge(
+            [(text, other.text) for other in others], [labels.get(each.wording) for each in others]
+        )
+        return best_first(
+            Candidate(other.id, other.text, *each)
+            for other, each in zip(others, judged, strict=True)
+        )
+
+    def prepare(self, connection: Connection, name: str, version: str | None) -> None:
+        """Build the coming model's index. Its first use catches up with what came meanwhile."""
+        model = self._live.prepare(connection, name, version)
+        if name == "questions" and self._stored is not None:
+            digest = lexicon.digest(connection)
+            named = (version, model) if version and model else starter(self._device)
+            stored = self._new_index(comparer_for(connection, *named))
+            stored.follow(connection, writing=False)
+            stored.index.catch_up()
+            self._coming = (named[0], digest), stored
 
     def refresh(self, connection: Connection, ids: Sequence[str]) -> None:
         """The caller holds the lock `matches`."""
@@ -59,26 +91,42 @@ class Matcher:
         nearest = {each.key for neighbours in found for each in neighbours}
         return questions.ids_with(connection, nearest.union(*labelled))
 
-    def _follow(self, connection: Connection) -> tuple["Comparer", "Index"]:
-        from streams.question_index import QuestionIndex  # FAISS is loaded only where it is used
-
+    def _follow(self, connection: Connection, writing: bool = True) -> tuple["Comparer", "Index"]:
         comparer = self._comparer(connection)
-        if self._stored is None or self._stored.comparer is not comparer:
-            self._stored = QuestionIndex(comparer, use_gpu=self._device != "cpu")
-        self._stored.follow(connection)
+        if (coming := self._coming) and coming[1].comparer is comparer:
+            self._known, self._stored, self._coming = (coming[0], comparer), coming[1], None
+        elif self._stored is None or self._stored.comparer.space != comparer.space:
+            self._stored = self._new_index(comparer)
+        self._stored.follow(connection, writing)
         return comparer, self._stored.index
 
-    def _comparer(self, connection: Connection) -> "Comparer":
-        # PyTorch takes seconds to import, and a platform with no questions never needs it.
-        from models.questions.comparer import Comparer
-        from models.questions.model import starter_model
-        from models.training import choose_device
+    def _new_index(self, comparer: "Comparer") -> "QuestionIndex":
+        from streams.question_index import QuestionIndex  # FAISS is loaded only where it is used
 
-        version, model = self._live.get(connection) or starter_model(choose_device(self._device))
+        return QuestionIndex(comparer, use_gpu=self._device != "cpu")
+
+    def _comparer(self, connection: Connection) -> "Comparer":
+        version, model = self._live.get(connection) or starter(self._device)
         current = version, lexicon.digest(connection)
+        if (coming := self._coming) and coming[0] == current:
+            return coming[1].comparer
         if (known := self._known) is None or known[0] != current:
-            known = self._known = current, Comparer(version, model, lexicon.read(connection))
+            known = self._known = current, comparer_for(connection, version, model)
         return known[1]
+
+
+def starter(device: str) -> tuple[str, "Model"]:
+    # PyTorch takes seconds to import, and a platform with no questions never needs it.
+    from models.questions.model import starter_model
+    from models.training import choose_device
+
+    return starter_model(choose_device(device))
+
+
+def comparer_for(connection: Connection, version: str, model: "Model") -> "Comparer":
+    from models.questions.comparer import Comparer
+
+    return Comparer(version, model, lexicon.read(connection))
 
 
 class _Batch:

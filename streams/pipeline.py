@@ -26,6 +26,7 @@ from streams.isolation import attempt, isolate
 from streams.matches import Matcher
 from streams.recommendations import Recommender
 from streams.scores import Scorer
+from streams.standby import Serves
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class _Stages:
 
     def __init__(self, device: str) -> None:
         self.recommender, matcher, scorer = Recommender(device), Matcher(device), Scorer(device)
+        self.servers: list[Serves] = [self.recommender, matcher, scorer]
         self.handlers: dict[str, Callable[[Connection, Sequence[Event]], None]] = {
             "items": handle_items,
             "clicks": handle_clicks,
@@ -127,6 +129,10 @@ class Pipeline:
         aged = [user_id for user_id in aged if user_id in still]
         for start in range(0, len(aged), backlog.IDS_PER_ROW):
             transact(connection, partial(renew, aged[start : start + backlog.IDS_PER_ROW]))
+
+    def servers(self, connection: Connection) -> list[Serves]:
+        """For the standby."""
+        return known[1].servers if (known := self._known) else []
 
     def _stages(self, connection: Connection) -> _Stages:
         """The first step of every transaction."""

@@ -1,6 +1,7 @@
 """Lists of items: the stored one of each user, and any other on request."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -32,23 +33,25 @@ class Recommender:
 
     def refresh(self, connection: Connection, user_ids: Sequence[str], force: bool = False) -> None:
         """The caller holds the lock `recommendations`, shared."""
-        live, catalogue = self._live.get(connection), self._follow_catalogue(connection)
+        lives = self._live.for_users(connection, user_ids)
+        catalogue = self._follow_catalogue(connection)
         stored = {} if force else results.list_sources(connection, user_ids)
-        bases, known, others = {}, list[User](), list[User]()
+        bases, due = {}, defaultdict[tuple[str, "Ranker[Any]"] | None, list[User]](list)
         for user in clicks.users(connection, user_ids).values():
-            version = live[0] if live and catalogue.known(user.item_ids) else fallback.VERSION
-            bases[user.user_id] = [user.revision, self._revision]
-            if stored.get(user.user_id) != (bases[user.user_id], version):
-                (others if version == fallback.VERSION else known).append(user)
-        seen = self._seen(connection, known + others)
+            live = lives[user.user_id] if catalogue.known(user.item_ids) else None
+            bases[user.user_id] = basis = [user.revision, self._revision]
+            if stored.get(user.user_id) != (basis, live[0] if live else fallback.VERSION):
+                due[live].append(user)
+        seen = self._seen(connection, [user for users in due.values() for user in users])
 
         lists = {}
-        if live and known:
-            histories, barred = [u.item_ids for u in known], [seen[u.user_id] for u in known]
-            ranked = live[1].recommend(catalogue, histories, barred)
-            for user, items in zip(known, ranked, strict=True):
-                lists[user.user_id] = Recommendation(*_fields(user.user_id, live[0], items))
-        if others:
+        for live, known in due.items():
+            if live:
+                histories, barred = [u.item_ids for u in known], [seen[u.user_id] for u in known]
+                ranked = live[1].recommend(catalogue, histories, barred)
+                for user, items in zip(known, ranked, strict=True):
+                    lists[user.user_id] = Recommendation(*_fields(user.user_id, live[0], items))
+        if others := due.get(None):
             trending = self._trending_items(connection)
             for user in others:
                 items = trending.recommend(seen[user.user_id])
@@ -80,7 +83,7 @@ class Recommender:
                 raise RequestError(f"the catalogue has no item {request.similar_to!r}")
             version = fallback.SIMILAR_VERSION
             items = fallback.similar(catalogue, request.similar_to, barred, k + 1, allowed)
-        elif catalogue.known(history) and (live := self._live.get(connection)):
+        elif catalogue.known(history) and (live := self._live_for(connection, request.user_id)):
             version = live[0]
             (items,) = live[1].recommend(catalogue, [history], [barred], k + 1, allowed)
         else:
@@ -91,6 +94,16 @@ class Recommender:
         return Page(
             *_fields(request.user_id, version, items[:k]), paging.token(shown) if more else None
         )
+
+    def prepare(self, connection: Connection, name: str, version: str | None) -> None:
+        self._live.prepare(connection, name, version)
+
+    def _live_for(
+        self, connection: Connection, user_id: str | None
+    ) -> tuple[str, "Ranker[Any]"] | None:
+        if user_id is None:
+            return self._live.get(connection)
+        return self._live.for_users(connection, [user_id])[user_id]
 
     def _follow_catalogue(self, connection: Connection) -> Catalogue:
         if changed := records.items.since(connection, self._revision):

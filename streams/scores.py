@@ -31,13 +31,18 @@ class Scorer:
             if len(plot := self._unstored[tree.plot_id or ""]) < plots.MOST:
                 plot.append(tree)
 
+    def prepare(self, connection: Connection, name: str, version: str | None) -> None:
+        for live in (self._crop, self._height):
+            live.prepare(connection, name, version)
+
     def refresh(self, connection: Connection, ids: Sequence[str]) -> None:
         self.save(connection, list(records.readings.get(connection, ids).values()))
 
-    def save(self, connection: Connection, readings: Sequence[Reading]) -> None:
+    def save(self, connection: Connection, readings: Sequence[Reading]) -> list[Score]:
         """The caller holds the lock `scores`, shared, and these readings' rows."""
         scores = self.score(connection, readings)
         results.save(connection, "scores", {score.reading_id: score for score in scores})
+        return scores
 
     def score(self, connection: Connection, readings: Sequence[Reading]) -> list[Score]:
         scored = [(reading, Score(reading.key)) for reading in readings]

@@ -1,68 +1,41 @@
-"""Training on stored events, and the gate that a model must pass to go live."""
+"""A training run: read, train, face the gate, refit, store, and perhaps go live."""
 
-import sys
 import time
-from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version as release
 from typing import Any, NamedTuple
 
-from models.base import Floats, TrainedModel, beats, model_class
+import numpy as np
+import torch
+
+from models.base import Floats, TrainedModel, model_class
 from models.training import Report, Run, choose_device
-from schemas.errors import ModelError
-from store import clicks, lexicon, records, registry
-from store.clicks import Visit
-from store.database import Connection
-from streams.live import Live
-from streams.sequences import without_repeats
-
-
-def click_log(connection: Connection) -> list[tuple[str, list[Visit]]]:
-    """Each user's whole sequence, with times. Equal ids share one string."""
-    return [
-        (user_id, [(sys.intern(item_id), when) for item_id, when in without_repeats(visits, {})])
-        for user_id, visits in clicks.all_visits(connection)
-    ]
-
-
-def _histories(connection: Connection) -> list[tuple[str, list[str]]]:
-    return [(user, [item_id for item_id, _ in visits]) for user, visits in click_log(connection)]
-
-
-_STORED: dict[str, Callable[[Connection], tuple[Any, ...]]] = {
-    "recommender": lambda db: (list(records.items.all(db)), _histories(db)),
-    "questions": lambda db: (
-        list(records.pairs.all(db)),
-        list(records.questions.all(db)),
-        lexicon.read(db),
-    ),
-    "crop": lambda db: (list(records.readings.all(db, having="crop")),),
-    "height": lambda db: (list(records.readings.all(db, having="height_m")),),
-}
-
-
-def split(connection: Connection, name: str) -> Any:
-    return model_class(name).split(*_STORED[name](connection))
+from schemas.errors import AgristreamError, ModelError, TooLittleData
+from store import extents, registry, runs, switches
+from store.database import Connection, DatabaseError, snapshot
+from store.extents import Extent
+from store.switches import Serving
+from streams import gate, switching, training_data
+from streams.gate import Champion, Rival
+from streams.live import load
+from streams.training_data import Stored
 
 
 class Trained(NamedTuple):
     version: str
-    live: bool
+    outcome: runs.Outcome
+    detail: str
     report: registry.Report
 
-
-def passes(challenger: Floats, baseline: Floats, champion: Floats | None) -> bool:
-    """Better than the baseline by more than a standard error, and no worse than the champion."""
-    no_worse = champion is None or challenger.mean() <= champion.mean()
-    return beats(challenger, baseline) and bool(no_worse)
+    @property
+    def live(self) -> bool:
+        return self.outcome == "promoted"
 
 
-def assess(connection: Connection, name: str, device: str) -> tuple[str, int, dict[str, float]]:
-    """The measure, how many rows are held out, and the baseline's and the live model's loss."""
-    if (live := Live[TrainedModel[Any, Any]](name, device).get(connection)) is None:
-        raise ModelError(f"no {name} model is live: run `agristream train {name}`")
-    kind = model_class(name)
-    data = split(connection, name)
-    losses = {kind.baseline_name: kind.baseline_losses(data), live[0]: live[1].losses(data)}
-    return kind.loss_name, len(data.held_out), {k: float(v.mean()) for k, v in losses.items()}
+class _Occasion(NamedTuple):
+    stored: Stored
+    champion: registry.Version | None
+    seen_by_champion: bool  # the held-out rows, so that it cannot be compared
 
 
 def train(
@@ -72,35 +45,150 @@ def train(
     device: str,
     progress: Report,
     pretrained: str | None = None,
+    cause: runs.Cause = "command",
 ) -> Trained:
-    """Every model is stored, but only a default variant that passes goes live."""
-    start = time.monotonic()
-    run = Run(choose_device(device), report=progress, pretrained=pretrained)
-    kind = model_class(name)
-    data = split(connection, name)
-    model = kind.train(data, variant, run)
+    """Every model is stored, but only a default variant that passes goes live.
 
-    losses, baseline = model.losses(data), kind.baseline_losses(data)
-    rivals, champion = {kind.baseline_name: float(baseline.mean())}, None
-    if live := Live[TrainedModel[Any, Any]](name, device).get(connection):
-        champion = live[1].losses(data)
-        rivals[live[0]] = float(champion.mean())
-    report = registry.Report(
+    It waits for its turn, and is recorded whatever becomes of it.
+    """
+    run = Run(choose_device(device), report=progress, pretrained=pretrained)
+    with runs.turn(connection, name, wait=True):
+        number, start, extent = runs.start(connection, name, variant, cause), time.monotonic(), None
+        try:
+            with snapshot(connection):
+                extent = extents.measure(connection, name)
+                occasion = _read(connection, name)
+            model, report = _contest(connection, name, variant, occasion, extent, run)
+            report.seconds = round(time.monotonic() - start, 1)
+            artifact = model.save()
+            version = registry.add(
+                connection, name, variant, report, artifact.spec, artifact.weights
+            )
+            trained = Trained(version, "refused", report.reason or "", report)
+            return _publish(connection, number, name, variant, trained, occasion, device)
+        except TooLittleData as reason:
+            runs.end(connection, number, "skipped", str(reason), extent)
+            raise
+        except BaseException as error:
+            known = isinstance(error, AgristreamError | DatabaseError)
+            with suppress(DatabaseError):
+                problem = str(error) if known else repr(error)
+                runs.end(connection, number, "failed", problem.partition("\n")[0])
+            raise
+
+
+def assess(connection: Connection, name: str, device: str) -> tuple[str, int, dict[str, float]]:
+    """The measure, how many rows are held out, and the baseline's and the live model's loss."""
+    with snapshot(connection):
+        (data, _), live, seen = _read(connection, name)
+    if live is None:
+        raise ModelError(f"no {name} model is live: run `agristream train {name}`")
+    if seen:
+        raise TooLittleData(f"too few clicks have come since {live.version} was trained")
+    kind = model_class(name)
+    losses = {kind.baseline_name: kind.baseline_losses(data)}
+    losses[live.version] = _losses(connection, live.version, data, device)
+    return kind.loss_name, len(data.held_out), {k: float(v.mean()) for k, v in losses.items()}
+
+
+def _read(connection: Connection, name: str) -> _Occasion:
+    live = registry.live_version(connection, name)
+    champion = registry.find(connection, live) if live else None
+    if champion and name == "recommender":
+        with suppress(TooLittleData):
+            mark = champion.report.extent.mark
+            return _Occasion(training_data.read(connection, name, mark), champion, False)
+    seen = champion is not None and name == "recommender"
+    return _Occasion(training_data.read(connection, name), champion, seen)
+
+
+def _losses(connection: Connection, version: str, data: Any, device: str) -> Floats:
+    model = load(connection, version, device)
+    assert isinstance(model, TrainedModel)
+    return model.losses(data)
+
+
+def _contest(
+    connection: Connection, name: str, variant: str, occasion: _Occasion, extent: Extent, run: Run
+) -> tuple[TrainedModel[Any, Any], registry.Report]:
+    kind, ((data, marks), live, seen) = model_class(name), occasion
+    rivals = [Rival(kind.baseline_name, kind.baseline_losses(data))]
+    trivial, champion = rivals[0], None
+    if (guessed := kind.trivial_losses(data)) is not None:
+        rivals.append(trivial := Rival("the trivial guess", guessed))
+        # A starter that suits this platform's oldest rows is a good model, and can be lost.
+        oldest = np.argsort(marks, kind="stable")[: max(50, len(marks) // 4)]
+        if lead := gate.lead(rivals[0].losses[oldest], guessed[oldest]):
+            champion = Champion(rivals[0], 0, lead)
+    if live and not seen:
+        rivals.append(Rival(live.version, _losses(connection, live.version, data, run.device.type)))
+        champion = Champion(rivals[-1], live.report.extent.mark, live.report.lead)
+
+    model = kind.train(data, variant, run)
+    if not np.isfinite(losses := model.losses(data)).all():
+        raise ModelError("training diverged: the held-out loss is not a number")
+    reason, comparisons = (
+        gate.against(losses, champion, trivial, marks) if champion else gate.first(losses, rivals)
+    )
+    if live and seen:
+        reason = f"too few clicks have come since {live.version} was trained to compare them on"
+    if reason is None:
+        model.refit(data, run)
+    return model, registry.Report(
         loss_name=kind.loss_name,
         loss=float(losses.mean()),
-        rivals=rivals,
-        passed=passes(losses, baseline, champion),
+        rivals={rival.name: float(rival.losses.mean()) for rival in rivals},
+        passed=reason is None,
         training_rows=len(data.train),
         held_out_rows=len(data.held_out),
         seed=run.seed,
         device=str(run.device),
-        seconds=round(time.monotonic() - start, 1),
+        seconds=0,
         left_out=model.left_out,
+        reason=reason,
+        comparisons=comparisons,
+        lead=gate.lead(losses, trivial.losses),
+        extent=extent,
+        configuration={
+            "agristream": release("agristream"),
+            "torch": str(torch.__version__),
+            "threads": torch.get_num_threads(),
+            "parameters": sum(each.numel() for each in model.network.parameters()),
+            "question_encoder": run.pretrained if name == "questions" else None,
+        },
     )
 
-    artifact = model.save()
-    with connection.transaction():
-        version = registry.add(connection, name, variant, report, artifact.spec, artifact.weights)
-        if goes_live := report.passed and variant != "paper":
-            registry.promote(connection, version)
-    return Trained(version, goes_live, report)
+
+def _publish(
+    connection: Connection,
+    number: int,
+    name: str,
+    variant: str,
+    trained: Trained,
+    occasion: _Occasion,
+    device: str,
+) -> Trained:
+    def obstacle(now: Serving) -> str | None:
+        if variant == "paper":
+            return "a paper variant goes live only when promoted"
+        if now.pinned:
+            return f"{now.version or 'the fallback'} is pinned"
+        if now.trial:
+            return f"{now.trial} is in an A/B split"
+        if now.version != (occasion.champion.version if occasion.champion else None):
+            return "the live version was changed during the training"
+        return None
+
+    def record(outcome: runs.Outcome, detail: str) -> Trained:
+        runs.end(connection, number, outcome, detail, trained.report.extent, trained.version)
+        return trained._replace(outcome=outcome, detail=detail)
+
+    if not trained.report.passed:
+        return record("refused", trained.detail)
+    if why := obstacle(switches.serving(connection, name)):
+        return record("held", why)
+    with switching.ready_for(connection, name, trained.version, device) as now:
+        if why := obstacle(now):
+            return record("held", why)
+        switches.add(connection, name, "gate", Serving(trained.version))
+        return record("promoted", "")

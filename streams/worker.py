@@ -20,6 +20,7 @@ from streams.lane import Lane
 from streams.pipeline import Pipeline
 from streams.publisher import Publisher
 from streams.retention import Pruner
+from streams.standby import stand_by
 
 _POLL_SECONDS = 0.5  # for what other processes leave to do
 _OUTBOX_POLL_SECONDS = 0.2
@@ -45,6 +46,7 @@ class Worker:
         self._consumer = self._new_consumer()
         jobs = [self._consume, self._publish]
         jobs += [partial(self._repeat, r, partial(self._refresh, r)) for r in COMPACTED_TOPICS]
+        jobs.append(partial(stand_by, database_url, self._pipeline.servers, self._stopping))
         if retention_days:
             jobs.append(partial(self._repeat, "pruning", Pruner(retention_days).step))
         self._threads = [

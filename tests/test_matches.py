@@ -183,7 +183,7 @@ def test_a_database_from_before_wordings_gets_them_with_its_answers_and_labels(u
 def test_a_withdrawn_questions_vector_is_deleted(store):
     store.replay([question("1", BLAST)])
     store.replay([question("1", BLAST, withdrawn=True)])
-    assert store.rows("SELECT vector FROM wordings") == [(None,)]
+    assert store.rows("TABLE vectors") == []
 
 
 @pytest.mark.parametrize(

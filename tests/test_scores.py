@@ -13,6 +13,7 @@ from models.height.model import Model
 from models.training import Run, choose_device
 from schemas.events import Reading
 from store import backlog, plots, registry
+from streams import switching
 from streams.scores import Scorer
 
 PUBLISHED = "published-abies-nephrolepis"
@@ -31,7 +32,7 @@ def live(store):
     report = registry.Report("", 0, {}, True, 0, 0, 0, "cpu", 0)
     saved = artifact()
     version = registry.add(store.connection, "height", "default", report, saved.spec, saved.weights)
-    registry.promote(store.connection, version)
+    switching.promote(store.connection, version)
     return store
 
 

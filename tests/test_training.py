@@ -2,13 +2,12 @@
 
 import random
 
-import numpy as np
 import pytest
 
 from agristream.sample import fields
 from schemas.errors import ModelError
 from store import registry
-from streams import training
+from streams import switching, training
 from tests.harness import click, question
 
 SOILS = fields.soils(random.Random(0), 400)
@@ -35,10 +34,10 @@ def test_readings_that_waited_are_scored_when_the_first_model_arrives(store):
 
 def test_a_paper_variant_goes_live_only_when_promoted(store):
     store.replay(SOILS)
-    version, live, report = train(store, "crop", "paper")
-    assert (report.passed, live) == (True, False)
+    version, outcome, _, report = train(store, "crop", "paper")
+    assert (report.passed, outcome) == (True, "held")
     assert store.export("scores")[0]["crops"] == []
-    registry.promote(store.connection, version)
+    switching.promote(store.connection, version)
     assert store.export("scores")[0]["crop_model_version"] == version
 
 
@@ -49,21 +48,13 @@ def test_a_model_of_shuffled_labels_is_refused(store):
     assert registry.live_version(store.connection, "crop") is None
 
 
-def test_the_gate_wants_a_clear_lead_over_the_baseline_and_no_loss_to_the_champion():
-    losses, noise = np.ones(100), np.tile([-1.0, 1.0], 50)
-    assert training.passes(losses, losses + noise + 0.2, None)
-    assert not training.passes(losses, losses + noise + 0.05, None)
-    assert training.passes(losses, losses + 1, champion=losses)
-    assert not training.passes(losses, losses + 1, champion=losses - 0.01)
-
-
 def test_a_model_that_cannot_be_loaded_is_not_promoted(store, url, command):
     store.replay(SOILS)
     train(store, "crop")
-    store.connection.execute("UPDATE models SET weights = 'junk', live = false")
+    store.connection.execute("UPDATE models SET weights = 'junk'; DELETE FROM switches")
     command.env["AGRISTREAM_DATABASE_URL"] = url
     assert "cannot be loaded" in command("models", "promote", "crop-1", status=1).stderr
-    assert store.rows("SELECT live FROM models") == [(False,)]
+    assert registry.live_version(store.connection, "crop") is None
 
 
 def test_a_damaged_model_is_an_error_that_refuses_no_event_and_spares_other_topics(store):

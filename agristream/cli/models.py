@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from agristream.cli.options import Json
+from agristream.cli import versions
+from agristream.cli.options import Json, Model
 from agristream.table_options import reads_tables
 from models import NAMES
 from schemas.errors import RequestError
@@ -14,7 +15,6 @@ from schemas.options import NO_OPTIONS, TableOptions
 
 app = typer.Typer()
 
-Model = StrEnum("Model", NAMES)  # type: ignore[misc]
 Variant = StrEnum("Variant", ["default", "paper"])
 Protocol = StrEnum("Protocol", ["last-two", "last", "time"])
 
@@ -32,25 +32,18 @@ def train(
     commands.train([str(name) for name in models or NAMES], str(variant))
 
 
-models_app = typer.Typer()
-app.add_typer(models_app, name="models")
+@app.command()
+def scheduler(
+    models: Annotated[list[Model] | None, typer.Argument(help="By default all four.")] = None,
+    once: Annotated[bool, typer.Option("--once", help="Train what is due now, and exit.")] = False,
+) -> None:
+    """Retrain on a schedule, on enough new data and on drift, until stopped."""
+    from agristream.commands import scheduler
+
+    scheduler.run([str(name) for name in dict.fromkeys(models or NAMES)], once)
 
 
-@models_app.callback(invoke_without_command=True)
-def list_models(context: typer.Context, json: Json = False) -> None:
-    """List the trained models, or promote one."""
-    from agristream.commands import models
-
-    if context.invoked_subcommand is None:
-        models.show(json)
-
-
-@models_app.command()
-def promote(version: Annotated[str, typer.Argument(help="Such as crop-3.")]) -> None:
-    """Make a version live, whatever the gate said of it."""
-    from agristream.commands import models
-
-    models.promote(version)
+app.add_typer(versions.app, name="models")
 
 
 @app.command()

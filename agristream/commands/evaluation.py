@@ -1,7 +1,6 @@
 """How good the models are on the stored events."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from models.recommender.evaluation import LONGEST, Figures, evaluate
 from models.training import Run, choose_device
 from schemas.errors import TooLittleData
 from store import records, registry
-from streams import training
+from streams import training, training_data
 
 _PROTOCOLS = {
     "last-two": "Last click hidden; trained without each user's last two, as papers do",
@@ -45,11 +44,13 @@ def recommender(
     settings, found = read_settings(), list[Figures]()
     with plotted(plot) as figure:
         with database(settings) as connection:
-            items, log = list(records.items.all(connection)), training.click_log(connection)
+            items, log = list(records.items.all(connection)), training_data.click_log(connection)
             live = registry.live_version(connection, "recommender")
         if live and not as_json:
-            with suppress(TooLittleData):
+            try:
                 live_model("recommender")
+            except TooLittleData as reason:
+                say(f"The live version is left out: {reason}")
         for protocol in dict.fromkeys(protocols):
             with progress(f"Evaluating by {protocol}") as bar:
                 run = Run(choose_device(settings.device), report=epochs_shown(bar))

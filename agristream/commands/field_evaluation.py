@@ -19,7 +19,7 @@ from models import trials
 from models.training import Run, choose_device
 from schemas.errors import TooLittleData
 from store import registry
-from streams import training
+from streams import training_data
 
 _SPLITS = {"random": "Tested on random readings", "place": "Tested on whole places"}
 _TITLES = {
@@ -36,7 +36,8 @@ def evaluate(name: str, place: str | None, paper: bool, plot: Path | None, as_js
     compare = import_module(f"models.{name}.evaluation").evaluate
     with plotted(plot) as figure:
         with database(settings) as connection:
-            stored, live = training.split(connection, name), registry.live_version(connection, name)
+            stored = training_data.read(connection, name).data
+            live = registry.live_version(connection, name)
         readings = stored.train + stored.held_out
         placed = (
             trials.with_places(readings, place) if place else [(r, r.plot_id) for r in readings]

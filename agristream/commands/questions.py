@@ -54,7 +54,7 @@ def evaluate(
     from models.questions import evaluation
     from models.questions.model import Model, labelled, starter_model
     from models.training import Run, choose_device
-    from streams import training
+    from streams import training_data
     from streams.live import Live
 
     settings, given = read_settings(), test_file and list(read_all(test_file, Pair, options))
@@ -65,7 +65,7 @@ def evaluate(
         with database(settings) as connection:
             live = Live[Model]("questions", settings.device).get(connection)
             try:
-                data, source = training.split(connection, "questions"), "held-out"
+                data, source = training_data.read(connection, "questions").data, "held-out"
             except TooLittleData as reason:
                 say(f"Model-written pairs stand in for the platform's own: {reason}")
                 data = evaluation.written_data(Lexicon(lexicon.read(connection)))

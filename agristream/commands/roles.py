@@ -18,14 +18,19 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+def check_device(settings: Settings) -> None:
+    """Fail now, and not when the first model arrives."""
+    if settings.device == "cuda":
+        from models.training import choose_device
+
+        choose_device(settings.device)
+
+
 @contextmanager
 def worker(settings: Settings, kafka: "Broker", url: str) -> Iterator["Worker"]:
     from streams.worker import Worker
 
-    if settings.device == "cuda":
-        from models.training import choose_device
-
-        choose_device(settings.device)  # fail now, and not when the first model arrives
+    check_device(settings)
     if settings.kafka_retention_days:
         kafka.retain(settings.kafka_retention_days)
     days = None if settings.retention_days == inf else settings.retention_days
@@ -48,12 +53,12 @@ def run_services() -> None:
 def run_worker() -> None:
     settings = read_settings()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        url = _patiently(lambda: stack.enter_context(database_url(settings)))
-        kafka = _patiently(lambda: broker(settings))
+        url = patiently(lambda: stack.enter_context(database_url(settings)))
+        kafka = patiently(lambda: broker(settings))
         stack.enter_context(worker(settings, kafka, url)).watch()
 
 
-def _patiently(reach: Callable[[], T]) -> T:
+def patiently(reach: Callable[[], T]) -> T:
     """A worker that starts during an outage waits, as it would have had it been running."""
     said = None
     while True:

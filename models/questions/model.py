@@ -90,13 +90,15 @@ class Model(TrainedModel[Data, Spec]):
     def split(
         cls, pairs: Iterable[Pair], questions: Iterable[Question], terms: Sequence[Entry] = ()
     ) -> Data:
-        lexicon = Lexicon(terms)
+        lexicon, pairs = Lexicon(terms), list(pairs)
+        both = zip(labelled(pairs, lexicon), pairs, strict=True)
         # Pairs often share their first question, and then belong on one side.
-        split = hold_out(labelled(pairs, lexicon), lambda pair: pair.a.wording, "labelled pairs")
-        if any(len({pair.same for pair in side}) < 2 for side in (split.train, split.held_out)):
+        split = hold_out(both, lambda each: each[0].a.wording, "labelled pairs")
+        train, held_out = ([read for read, _ in side] for side in (split.train, split.held_out))
+        if any(len({pair.same for pair in side}) < 2 for side in (train, held_out)):
             raise TooLittleData("the training and held-out pairs each need both labels, 0 and 1")
         texts = [each.text for each in questions if not each.withdrawn]
-        return Data(split.train, split.held_out, lexicon, texts)
+        return Data(train, held_out, lexicon, texts, keys=[pair.key for _, pair in split.held_out])
 
     @classmethod
     def train(cls, data: Data, variant: str, run: Run) -> Self:
@@ -165,6 +167,12 @@ class Model(TrainedModel[Data, Spec]):
     @classmethod
     def baseline_losses(cls, data: Data) -> Floats:
         return starter_model(torch.device("cpu"))[1].losses(data)
+
+    @classmethod
+    def trivial_losses(cls, data: Data) -> Floats:
+        share = np.mean([each.same for each in data.train])
+        errors: Floats = share - np.array([each.same for each in data.held_out])
+        return errors**2
 
     def save(self) -> Artifact:
         """In half precision."""

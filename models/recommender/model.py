@@ -91,6 +91,14 @@ class Model(Ranker[Spec]):
         model._learn(catalogue, histories, epochs, rng, run)
         return model, examples
 
+    def refit(self, data: Data, run: Run) -> None:
+        catalogue = data.catalogue
+        histories = [catalogue.known(history) for history in data.whole]
+        self._bound, self._cooccurrence = None, cooccurrence.count(histories, len(catalogue.items))
+        network.train(
+            self.network.sequence, self._items(catalogue), histories, None, run.start(), run
+        )
+
     def learn_fusion(self, examples: Tensor, run: Run, without: Collection[str] = ()) -> None:
         """Anew, and perhaps without some signals."""
         rng = run.start()

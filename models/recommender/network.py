@@ -125,11 +125,14 @@ def train(
     network: Network,
     items: Items,
     histories: Sequence[History],
-    held_out: Sequence[History] | int,
+    held_out: Sequence[History] | int | None,
     rng: np.random.Generator,
     run: Run,
 ) -> int:
-    """Keep the epoch that best ranks the last clicks of `held_out`, or stop at that epoch."""
+    """Keep the epoch that best ranks the last clicks of `held_out`, or stop at that epoch.
+
+    With None, a trained network gets one more epoch, at a low rate.
+    """
     training = windows(histories)
     lengths = np.array([len(window) for window in training])
     clicks = np.fromiter(chain.from_iterable(training), np.int64)
@@ -142,6 +145,8 @@ def train(
     size = np.clip(len(clicks) // 60, 128, max(_BATCH_CLICKS, len(chances) // 25))
     epochs = int(np.clip(_CLICKS_TO_READ // len(clicks), 4, _EPOCHS))
     rates = [_RATE * min(1, 2 * (1 - epoch / epochs)) for epoch in range(epochs)]
+    if held_out is None:
+        held_out, rates = 1, [_RATE / _EPOCHS]
 
     def epoch_batches() -> Iterator[Rows]:
         """Windows of one length each, so there is no padding."""

@@ -24,8 +24,8 @@ from schemas.results import RecommendedItem
 
 History = Sequence[str]  # item ids, oldest first
 
-# As users come, the cut-off can only fall, so no earlier version has learned a held-out click.
-_HELD_OUT_SHARE, _HELD_OUT_USERS = 0.25, 500
+# Telling two models apart takes more users than telling one from popularity.
+_HELD_OUT_SHARE, _HELD_OUT_USERS, _COMPARED_USERS = 0.25, 500, 2_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Data(Split[History]):
     """Of a held-out history, only the last click is held out; the rest is in `train` as well."""
 
     items: list[Item]
+    whole: list[History]  # with nothing held out
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -44,17 +45,31 @@ class Ranker(TrainedModel[Data, Spec]):
     baseline_name = "popular items"
 
     @classmethod
-    def split(cls, items: Iterable[Item], histories: Iterable[tuple[str, History]]) -> Data:
-        data = Data([], [], list(items))
+    def split(
+        cls,
+        items: Iterable[Item],
+        histories: Iterable[tuple[str, History]],
+        unlearned: Collection[str] | None = None,
+    ) -> Data:
+        """Only `unlearned` users, if given, have a click held out: a rival knows the others'."""
+        data = Data([], [], list(items), [])
         known = data.catalogue.rows
-        drawn = [(draw(user), [i for i in clicks if i in known]) for user, clicks in histories]
-        for number, history in sorted(drawn):
-            held = number < _HELD_OUT_SHARE and len(data.held_out) < _HELD_OUT_USERS
+        drawn = [(draw(user), [i for i in ids if i in known], user) for user, ids in histories]
+        share, most = _HELD_OUT_SHARE, _HELD_OUT_USERS
+        if unlearned is not None:
+            most = min(_COMPARED_USERS, int(share * len(drawn)))
+            share = 2 * share  # for they may be few
+        for number, history, user in sorted(drawn):
+            if len(history) < 2:
+                continue
+            data.whole.append(history)
+            held = number < share and len(data.held_out) < most
+            held = held and (unlearned is None or user in unlearned)
             if held and (end := last_discovery(history)) > 1:
                 data.held_out.append(history[: end + 1])
+                data.keys.append(user)
                 history = history[:end]
-            if len(history) > 1:
-                data.train.append(history)
+            data.train.append(history)
         require(data, "users with 3 or more clicks on items of the catalogue")
         return data
 

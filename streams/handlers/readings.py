@@ -8,6 +8,7 @@ from schemas.events import OUTCOMES, Event, Reading
 from store import plots, records, registry
 from store.database import Connection, lock
 from store.records import StoredReading
+from streams import quality
 from streams.handlers.upserts import latest, supersedes, unseen, upsert
 from streams.scores import Scorer
 
@@ -18,7 +19,7 @@ def handle_readings(connection: Connection, events: Sequence[Event], scorer: Sco
     readings = [_to_store(each) for each in fresh if isinstance(each, Reading)]
     added, edited, replaced = upsert(connection, records.readings, readings, _merge)
     changed = [*added.values(), *edited.values()]
-    scorer.save(connection, changed)
+    quality.judge(connection, changed, scorer.save(connection, changed), replaced)
     plot_ids = {each.plot_id or "" for each in (*changed, *replaced) if each.calibrates}
     if plot_ids and registry.live_version(connection, "height"):
         plots.mark_changed(connection, plot_ids)

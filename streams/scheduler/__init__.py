@@ -1,0 +1,1 @@
+"""Periodic retraining: `triggers` says when, `job` is one training, and `loop` joins them."""
