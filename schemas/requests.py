@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import date
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from msgspec import Struct
 
@@ -23,6 +23,10 @@ def _checked(name: str, clean: Callable[[Given], Kept], value: Given) -> Kept:
         return clean(value)
     except ValueError as error:
         raise RequestError(f"`{name}` {error}") from None
+
+
+def checked_id(name: str, value: str) -> str:
+    return _checked(name, identifier, value)
 
 
 class Filters(Struct, frozen=True):
@@ -62,3 +66,25 @@ class ListRequest(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.user_id is not None:
             _checked("user", lambda text: identifier(text).encode(), self.user_id)
+
+    @classmethod
+    def read(
+        cls,
+        k: int,
+        categories: Sequence[str] | None,
+        start: str | None,
+        end: str | None,
+        exclude: Sequence[str] | None,
+        page: str | None,
+        user_id: str | None = None,
+        **subject: Any,
+    ) -> Self:
+        """From the parameters of an address."""
+        return cls(
+            user_id=user_id and checked_id("user_id", user_id),
+            k=k,
+            filters=Filters.read(categories or (), start, end),
+            exclude=frozenset(exclude or ()),
+            page=page,
+            **subject,
+        )

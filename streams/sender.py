@@ -1,10 +1,12 @@
 """Sending to Kafka."""
 
+import threading
 from collections.abc import Iterable
+from typing import Any
 
 from kafka.errors import KafkaTimeoutError
 
-from streams.broker import Broker
+from streams.broker import Broker, Partition
 from streams.clients import Producer
 
 Message = tuple[str, str | None, bytes | None]  # the topic's name without prefix, key, value
@@ -47,8 +49,8 @@ class Sender:
                 ) from None
             raise
 
-    def send(self, messages: Iterable[Message]) -> None:
-        """Returns once the broker has acknowledged them all. After a failure, only `close`."""
+    def send(self, messages: Iterable[Message]) -> list[Any]:
+        """Returns receipts once the broker has acknowledged all. After a failure, only `close`."""
         producer, topic = self._producer, self._broker.topic
         with self._broker.reaching():
             if self._role:
@@ -63,6 +65,22 @@ class Sender:
                     receipt.get(1)
             if self._role:
                 producer.commit_within(self._seconds)
+        return receipts
+
+    def deliver(self, messages: Iterable[Message]) -> dict[Partition, int]:
+        """The same, and gives the offset of the last message in each partition."""
+        places = (receipt.get(1) for receipt in self.send(messages))
+        return {(place.topic, place.partition): place.offset for place in places}
+
+    def ping(self) -> None:
+        """Raises unless a broker answers. It asks on the connection that is there already."""
+        answered, update = threading.Event(), self._producer._metadata.request_update()
+        update.add_both(lambda _: answered.set())
+        with self._broker.reaching():
+            if not answered.wait(self._seconds):
+                raise KafkaTimeoutError("no broker answers")
+            if update.failed():
+                raise update.exception
 
     def close(self) -> None:
         self._producer.abandon()

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import random
 import uuid
 from contextlib import closing
 
@@ -9,12 +10,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 from psycopg.conninfo import make_conninfo
 
+from agristream import sample
 from agristream.services import services
 from agristream.settings import Settings
+from schemas.topics import COMPACTED_TOPICS
 from store.database import connect
 from store.schema import migrate
 from streams.broker import Broker
-from tests.harness import Command, Store
+from tests.harness import Command, Store, click, eventually, ok
 from tests.ledger import Ledger
 from tests.proxy import Proxy
 from tests.secure import add_listeners
@@ -68,25 +71,71 @@ def store(url):
         yield Store(connection)
 
 
-@pytest.fixture
-def broker(servers):
+def new_broker(servers):
     broker = Broker(servers.broker.servers, f"{uuid.uuid4().hex[:8]}.")
     broker.create_topics()
     return broker
 
 
 @pytest.fixture
+def broker(servers):
+    return new_broker(servers)
+
+
+def pointed_at(folder, url, broker):
+    return Command(folder, DATABASE_URL=url, KAFKA=broker.servers, TOPIC_PREFIX=broker.prefix)
+
+
+@pytest.fixture
 def command(tmp_path, url, broker):
     """The installed command, pointed at existing servers."""
-    settings = {"DATABASE_URL": url, "KAFKA": broker.servers, "TOPIC_PREFIX": broker.prefix}
-    with Command(tmp_path, **settings) as command:
+    with pointed_at(tmp_path, url, broker) as command:
         yield command
+
+
+@pytest.fixture(scope="session")
+def trained(new_database):
+    """The name of a database with a small sample, and live models but for questions."""
+    from streams import training
+
+    rng = random.Random(0)
+    items = sample.catalogue.items(rng)
+    migrate(url := new_database())
+    with connect(url) as connection:
+        (store := Store(connection)).replay(
+            items
+            + sample.catalogue.clicks(rng, items, 200)
+            + sample.questions.answered()
+            + sample.fields.soils(rng, 300)
+            + sample.fields.trees(rng, 300)
+        )
+        for name in ("recommender", "crop", "height"):
+            assert training.train(connection, name, "default", "auto", lambda *_: None).live
+        for result in COMPACTED_TOPICS:
+            store.export(result)
+        return connection.info.dbname
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory, servers, new_database, trained):
+    """A client of `serve`, beside a worker, on a copy of that."""
+    url = new_database(f"TEMPLATE {trained}")
+    with (
+        pointed_at(tmp_path_factory.mktemp("api"), url, new_broker(servers)) as command,
+        connect(url) as connection,
+    ):
+        worker, client = command.start("worker"), command.serve()
+        client.command, client.store = command, Store(connection)
+        first = [click("first", "sample-item-1", 0)]
+        eventually(lambda: ok(client.post("/events?wait=true", json=first))["applied"])
+        yield client
+        assert "Traceback" not in client.process.output() + worker.output()
 
 
 @pytest.fixture
 def alone(tmp_path):
-    """The installed command, in a new home of its own."""
-    with Command(tmp_path) as command:
+    """The installed command, in a new home of its own, where `up` trains nothing."""
+    with Command(tmp_path, SCHEDULE="off") as command:
         yield command
 
 

@@ -9,7 +9,9 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+import httpx
 import psutil
+import pytest
 from kafka import KafkaProducer
 
 from agristream.local.kafka import Kafka
@@ -64,6 +66,33 @@ def eventually(check, seconds=60):
     return result
 
 
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
+def ok(response):
+    assert response.is_success, response.text
+    return response.json()
+
+
+def refusal(response):
+    """The status, and the fields that the errors name."""
+    errors = response.json()["errors"]
+    assert all(each.keys() == {"message", "field", "index"} and each["message"] for each in errors)
+    return response.status_code, *(each["field"] for each in errors)
+
+
+def same(ours, theirs):
+    """Equal, but for the last digit of numbers that networks computed in other batches."""
+    if isinstance(ours, dict):
+        return ours.keys() == theirs.keys() and all(same(ours[key], theirs[key]) for key in ours)
+    if isinstance(ours, list):
+        return len(ours) == len(theirs) and all(map(same, ours, theirs))
+    return ours == (
+        pytest.approx(theirs, rel=2e-3, abs=1e-3) if isinstance(ours, float) else theirs
+    )
+
+
 class Store:
     def __init__(self, connection):
         self.connection = connection
@@ -104,12 +133,14 @@ class Command:
         self.folder, self.home = folder, folder / "home"
         self.env = {**os.environ, "AGRISTREAM_HOME": str(self.home)}
         self.env |= {f"AGRISTREAM_{name}": value for name, value in settings.items()}
-        self._started = []
+        self._started, self._clients = [], []
 
     def __enter__(self):
         return self
 
     def __exit__(self, *error):
+        for client in self._clients:
+            client.close()
         for process in self._started:
             self.stop(process, signal.SIGKILL)
         eventually(lambda: not self.processes())
@@ -144,6 +175,24 @@ class Command:
         process.output = log.read_text
         self._started.append(process)
         return process
+
+    def serve(self, role="serve", ready=True):
+        """Start the API, and return a client that holds the admin key."""
+        process = self.start(role)
+        eventually(lambda: "The API is at" in process.output() or process.poll(), 120)
+        assert process.poll() is None, process.output()
+        (keys,) = self.rows("keys", "--json")
+        self._clients.append(
+            client := httpx.Client(
+                base_url=f"{keys['address']}/v1",
+                headers=bearer(keys["admin"]),
+                timeout=60,
+                trust_env=False,
+            )
+        )
+        client.process, client.keys = process, keys
+        eventually(lambda: client.get("/health/ready").is_success or not ready)
+        return client
 
     def stop(self, process, how=signal.SIGTERM, seconds=30):
         if process.poll() is None:

@@ -8,7 +8,7 @@ import pytest
 from agristream import sample
 from agristream.local.postgres import Postgres
 from store.database import connect
-from tests.harness import Command, click, eventually
+from tests.harness import Command, click, eventually, same
 
 
 @pytest.fixture(scope="module")
@@ -40,17 +40,6 @@ def test_the_demo_shows_four_answers_from_trained_models_within_three_minutes(de
         assert expected in demo.output
     assert demo.seconds < 180
     assert not demo.processes()
-
-
-def same(ours, theirs):
-    """Equal, but for the last digit of numbers that networks computed in other batches."""
-    if isinstance(ours, dict):
-        return ours.keys() == theirs.keys() and all(same(ours[key], theirs[key]) for key in ours)
-    if isinstance(ours, list):
-        return len(ours) == len(theirs) and all(map(same, ours, theirs))
-    return ours == (
-        pytest.approx(theirs, rel=2e-3, abs=1e-3) if isinstance(ours, float) else theirs
-    )
 
 
 def by_name(row):

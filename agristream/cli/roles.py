@@ -19,7 +19,7 @@ def demo(once: Annotated[bool, typer.Option("--once", help="Exit afterwards.")] 
 
 @app.command()
 def up() -> None:
-    """Run the services and a worker on this machine, until stopped."""
+    """Run the services, a worker, the API and the scheduler on this machine, until stopped."""
     from agristream.commands import roles
 
     roles.up()
@@ -39,6 +39,22 @@ def worker() -> None:
     from agristream.commands import roles
 
     roles.run_worker()
+
+
+@app.command()
+def serve() -> None:
+    """Answer HTTP requests under /v1, until stopped."""
+    from agristream.commands import roles
+
+    roles.serve()
+
+
+@app.command()
+def keys(json: Json = False) -> None:
+    """Print the API's address and its read, write and admin keys."""
+    from agristream.commands import roles
+
+    roles.show_keys(json)
 
 
 @app.command()

@@ -10,6 +10,7 @@ from rich.table import Table
 from agristream import sample
 from agristream.commands import roles
 from agristream.commands.models import train_one
+from agristream.commands.scheduler import scheduling
 from agristream.commands.status import look
 from agristream.services import Services, services
 from agristream.settings import read_settings
@@ -50,7 +51,10 @@ def run(once: bool) -> None:
     history = sample.events()
     with services(settings) as running, connect(running.database_url) as connection:
         _refuse_real_data(connection, running.broker)
-        with roles.worker(settings, running.broker, running.database_url) as worker:
+        with (
+            roles.worker(settings, running.broker, running.database_url) as worker,
+            roles.api(settings) as api,
+        ):
             say(f"Streaming {len(history):,} synthetic events through Kafka")
             _stream(running, worker, history)
             for name in NAMES:
@@ -60,9 +64,10 @@ def run(once: bool) -> None:
             _stream(running, worker, _FRESH)
             _show(running.broker, {e["item_id"]: e["title"] for e in history if "title" in e})
             if not once:
-                say(f"Running until Ctrl-C. Try: AGRISTREAM_HOME={settings.home} agristream status")
-                with suppress(KeyboardInterrupt):
-                    roles.supervise(running, worker)
+                say(f"Running until Ctrl-C, with the API at {api.address}/v1")
+                say(f"For its keys: AGRISTREAM_HOME={settings.home} agristream keys")
+                with suppress(KeyboardInterrupt), scheduling(settings, running.database_url):
+                    roles.supervise(running, worker, api)
 
 
 def _refuse_real_data(connection: Connection, broker: Broker) -> None:

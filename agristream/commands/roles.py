@@ -6,12 +6,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from math import inf
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
+import msgspec
+
+from agristream.api import access
 from agristream.services import Services, broker, database_url, services
 from agristream.settings import Settings, read_settings
-from agristream.terminal import say
+from agristream.terminal import say, write_lines
 from schemas.errors import Unreachable
 
 if TYPE_CHECKING:
+    from agristream.api.server import Api
     from streams.broker import Broker
     from streams.worker import Worker
 
@@ -39,9 +43,21 @@ def worker(settings: Settings, kafka: "Broker", url: str) -> Iterator["Worker"]:
         yield running
 
 
-def supervise(running: Services, worker: "Worker | None" = None) -> NoReturn:
+@contextmanager
+def api(settings: Settings) -> Iterator["Api"]:
+    from agristream.api.server import Api
+
+    check_device(settings)
+    with Api(settings) as serving:
+        say(f"The API is at {serving.address}/v1; `agristream keys` prints its keys")
+        yield serving
+
+
+def supervise(running: Services, *roles: "Worker | Api") -> NoReturn:
     while True:
-        (worker.watch if worker else time.sleep)(1)
+        time.sleep(1)
+        for role in roles:
+            role.watch(0)
         running.revive()
 
 
@@ -58,8 +74,23 @@ def run_worker() -> None:
         stack.enter_context(worker(settings, kafka, url)).watch()
 
 
+def serve() -> None:
+    settings = read_settings()
+    with suppress(KeyboardInterrupt), ExitStack() as stack, api(settings) as serving:
+        patiently(lambda: stack.enter_context(database_url(settings)))
+        serving.watch()
+
+
+def show_keys(as_json: bool) -> None:
+    settings = read_settings()
+    address = access.address(settings.api_host, access.port(settings, free=False))
+    shown = {"address": address} | {str(role): key for role, key in access.keys(settings).items()}
+    lines = (f"{name:8}{value}".encode() for name, value in shown.items())
+    write_lines([msgspec.json.encode(shown)] if as_json else lines)
+
+
 def patiently(reach: Callable[[], T]) -> T:
-    """A worker that starts during an outage waits, as it would have had it been running."""
+    """A role that starts during an outage waits, as it would have had it been running."""
     said = None
     while True:
         try:
@@ -71,10 +102,14 @@ def patiently(reach: Callable[[], T]) -> T:
 
 
 def up() -> None:
+    from agristream.commands.scheduler import scheduling  # which imports this module
+
     settings = read_settings()
     with (
         suppress(KeyboardInterrupt),
         services(settings) as running,
         worker(settings, running.broker, running.database_url) as working,
+        api(settings) as serving,
+        scheduling(settings, running.database_url),
     ):
-        supervise(running, working)
+        supervise(running, working, serving)

@@ -1,5 +1,9 @@
 """Whether the services are ready, and how much work waits."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
 import msgspec
 
 from agristream.services import running_broker, running_database_url
@@ -7,8 +11,13 @@ from agristream.settings import Settings, read_settings
 from agristream.terminal import plain, write_lines
 from schemas.errors import ServiceError
 from store import backlog, outbox, registry
-from store.database import Busy, DatabaseError, connect, limit_waiting
+from store.database import Busy, Connection, DatabaseError, connect, limit_waiting
 from store.schema import schema_revision
+
+if TYPE_CHECKING:
+    from streams.broker import Broker
+
+LOCKED = "the database is locked, as during a restore or a migration"
 
 
 class Status(msgspec.Struct):
@@ -25,25 +34,31 @@ def look(settings: Settings) -> Status:
     try:
         with connect(running_database_url(settings)) as connection:
             limit_waiting(connection, 2)
-            try:
-                broker = running_broker(settings)
-                if missing := broker.missing_topics():
-                    raise ServiceError(f"the topic {broker.topic(missing[0])} has not been made")
-                from streams import positions
-
-                status.lag = sum(map(len, positions.unapplied(connection, broker).values()))
-            finally:
-                # After the lag and in this order, so that work cannot slip between the counts.
-                if schema_revision(connection):
-                    status.backlog = backlog.size(connection)
-                    status.outbox = outbox.size(connection)
-                    status.models = [v.version for v in registry.versions(connection) if v.live]
-        status.ready = True
+            survey(status, connection, partial(running_broker, settings))
     except Busy:
-        status.problem = "the database is locked, as during a restore or a migration"
+        status.problem = LOCKED
     except (ServiceError, DatabaseError, OSError) as error:
         status.problem = str(error).partition("\n")[0]
     return status
+
+
+def survey(status: Status, connection: Connection, reach: Callable[[], "Broker"]) -> None:
+    """Fill it in. Trouble with Kafka becomes its `problem`, and trouble with PostgreSQL raises."""
+    try:
+        broker = reach()
+        if missing := broker.missing_topics():
+            raise ServiceError(f"the topic {broker.topic(missing[0])} has not been made")
+        from streams import positions
+
+        status.lag = sum(map(len, positions.unapplied(connection, broker).values()))
+    except (ServiceError, OSError) as error:
+        status.problem = str(error).partition("\n")[0]
+    # After the lag and in this order, so that work cannot slip between the counts.
+    if schema_revision(connection):
+        status.backlog = backlog.size(connection)
+        status.outbox = outbox.size(connection)
+        status.models = [each.version for each in registry.versions(connection) if each.live]
+    status.ready = status.problem is None
 
 
 def show(as_json: bool) -> None:
