@@ -59,9 +59,9 @@ def recommender_ranking(users: int, run: Run) -> Work:
     """As far as each user's candidates."""
     histories, step = _histories(users, run.start()), recommender.users_at_once(_ITEMS)
     network, items = _catalogue(run)
-    vectors = network.vectors(items)
+    vectors, reader = network.vectors(items), network.reader()
     return lambda: [
-        network.scores(histories[n : n + step], vectors).topk(200).indices.cpu()
+        reader.scores(histories[n : n + step], vectors).topk(200).indices.cpu()
         for n in range(0, users, step)
     ]
 

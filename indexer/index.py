@@ -1,6 +1,8 @@
 """Inner-product search among the entries that came earlier than the query."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import faiss
@@ -18,6 +20,8 @@ _ADDED_AT_ONCE = 50_000
 
 # In queries × dimensions. By default FAISS takes 1,000 queries singly, at 4 times the cost.
 faiss.cvar.distance_compute_blas_threshold = min(faiss.cvar.distance_compute_blas_threshold, 512)
+
+log = logging.getLogger(__name__)
 
 
 class Neighbour(NamedTuple):
@@ -70,7 +74,7 @@ class Index:
         order = np.argsort(limits)
         for start in range(0, len(order), _QUERIES_AT_ONCE):
             rows, asked = order[start : start + _QUERIES_AT_ONCE], _SPARE * k
-            proposed = self._fastest.search(queries[rows].astype(np.float32), asked)
+            proposed = self._propose(queries[rows].astype(np.float32), asked)
             while True:
                 for row, similarities, slots in zip(rows.tolist(), *proposed, strict=True):
                     best = self._best(queries[row], slots[slots >= 0], limits[row], k)
@@ -83,6 +87,12 @@ class Index:
                 asked *= 4
                 proposed = self._search_earlier(queries[rows], asked, limits[rows].max())
         return [found[row] for row in range(len(queries))]
+
+    def _propose(self, queries: NDArray[np.float32], asked: int) -> Any:
+        if self._gpu:
+            with self._or_without_gpu():
+                return self._on_gpu.search(queries, asked)
+        return self._cpu.search(queries, asked)
 
     def _best(
         self, query: Vectors, slots: NDArray[np.int64], limit: int, k: int
@@ -109,12 +119,25 @@ class Index:
             self._cluster_beyond = 2 * count
         for start in range(self._cpu.ntotal, count, _ADDED_AT_ONCE):
             part = self._vectors[start : min(start + _ADDED_AT_ONCE, count)].astype(np.float32)
-            for index in {self._cpu, self._fastest}:
-                index.add(part)
+            self._cpu.add(part)
+            if self._gpu:
+                with self._or_without_gpu():
+                    self._on_gpu.add(part)
 
     def _use(self, empty: Any) -> None:
         self._cpu = empty
-        self._fastest = faiss.index_cpu_to_gpu(self._gpu, 0, empty) if self._gpu else empty
+        if self._gpu:
+            with self._or_without_gpu():
+                self._on_gpu: Any = faiss.index_cpu_to_gpu(self._gpu, 0, empty)
+
+    @contextmanager
+    def _or_without_gpu(self) -> Iterator[None]:
+        """The CPU has a whole copy. FAISS reports a lack of GPU memory as a RuntimeError."""
+        try:
+            yield
+        except RuntimeError as error:
+            log.warning("the question index goes on without the GPU: %s", error)
+            self._on_gpu = self._gpu = None
 
 
 def _probes(count: int) -> int:

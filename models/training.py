@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from models.gpu import Arrays, Graphed, Rows, within_memory
 from schemas.errors import ModelError
 
+N = TypeVar("N", bound=nn.Module)
 Report = Callable[[int, int, float], None]  # epoch, most epochs, held-out loss or NaN
 
 
@@ -40,6 +42,11 @@ def choose_device(setting: str) -> torch.device:
 
 def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
+
+
+def in_double(network: N, without: Iterable[Tensor] = ()) -> N:
+    """A copy to serve with. In float32 the last digits of an answer would depend on its batch."""
+    return copy.deepcopy(network, {id(each): None for each in without}).double().eval()
 
 
 def batches(

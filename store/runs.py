@@ -80,6 +80,13 @@ def newest(connection: Connection, name: str) -> int | None:
     return number
 
 
+def has_trained(connection: Connection, name: str) -> bool:
+    """A default variant, whatever the gate said of it."""
+    query = """SELECT EXISTS (SELECT FROM runs WHERE name = %s AND variant = 'default'
+                              AND outcome IN ('promoted', 'refused', 'held'))"""
+    return bool(value(connection, query, [name]))
+
+
 def last_completed(connection: Connection, name: str) -> Run | None:
     """Of the default variant."""
     wanted = "name = %s AND variant = 'default' AND extent IS NOT NULL"

@@ -145,3 +145,8 @@ def test_kept_trees_answer_as_scikit_learns_do_and_their_steps_add_up(monkeypatc
     at_roots = grown.forests.shares[grown.forests.roots, 1].float().mean((1, 2)) / 255
     torch.testing.assert_close(at_roots + raised.sum(2), walk.chances.mean(2)[..., 1])
     assert raised.abs().sum((0, 1)).argmax() == 0
+
+
+def test_an_answer_is_the_same_to_the_last_digit_in_any_batch():
+    model, readings = trained()[0], soils(5, 300)
+    assert [model.predict([each])[0] for each in readings] == model.predict(readings)

@@ -29,8 +29,12 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch s
 
 NAMES = ("recommender", "paper_recommender", "questions", "paper_crop", "paper_height")
 CPU, GPU = torch.device("cpu"), torch.device("cuda")
-CLOSE = {"rtol": 1e-5, "atol": 1e-5}  # float32's rounding, and far finer than TF32's
 ROWS = 200  # held out, and asked about
+
+
+def close(name):
+    """Float32's rounding, far finer than TF32's; or one step of the grid of the item vectors."""
+    return {"rtol": 1e-5, "atol": 2**-11 if name == "recommender" else 1e-5}
 
 
 class Case(NamedTuple):
@@ -56,7 +60,7 @@ def recommender_case(rng):
     def answer(network, rows):
         vectors = network.vectors(told.to(device_of(network)))
         return infer(
-            lambda part: network.scores([histories[rows[n]] for n in part], vectors) / 10,
+            lambda part: network.reader().scores([histories[rows[n]] for n in part], vectors) / 10,
             [np.arange(len(rows))],
             shape[0],
         )
@@ -189,7 +193,7 @@ def test_graphs_train_as_single_steps_do(name, monkeypatch):
 def test_weights_from_the_gpu_answer_alike_on_the_cpu(name):
     network, rows = trained(name, GPU)[0], np.arange(ROWS)
     expected = case(name).answer(copy.deepcopy(network).to(CPU), rows)
-    np.testing.assert_allclose(case(name).answer(network, rows), expected, **CLOSE)
+    np.testing.assert_allclose(case(name).answer(network, rows), expected, **close(name))
 
 
 @pytest.mark.parametrize("size", [1, 7])
@@ -197,7 +201,9 @@ def test_weights_from_the_gpu_answer_alike_on_the_cpu(name):
 def test_an_answer_does_not_depend_on_its_batch(name, size):
     network, rows = trained(name, GPU)[0], np.arange(ROWS)
     parts = [case(name).answer(network, rows[n : n + size]) for n in range(0, ROWS, size)]
-    np.testing.assert_allclose(np.concatenate(parts), case(name).answer(network, rows), **CLOSE)
+    np.testing.assert_allclose(
+        np.concatenate(parts), case(name).answer(network, rows), **close(name)
+    )
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -208,7 +214,7 @@ def test_inference_survives_running_out_of_memory(name):
     network, rows = trained(name, GPU)[0], np.arange(many) % ROWS
     expected = case(name).answer(network, rows)
     with spare_memory(24 if name == "paper_height" else 100) as refusals:
-        np.testing.assert_allclose(case(name).answer(network, rows), expected, **CLOSE)
+        np.testing.assert_allclose(case(name).answer(network, rows), expected, **close(name))
         assert refusals() > 0
 
 

@@ -1,5 +1,7 @@
 """The FAISS index, with exact search as the oracle."""
 
+from types import SimpleNamespace
+
 import faiss
 import numpy as np
 import pytest
@@ -46,3 +48,20 @@ def test_once_clustered_it_finds_the_neighbours_of_early_and_of_late_entries(use
             exact = np.argsort(everything[:place] @ everything[place])[-10:]
             hits += len({each.key for each in found} & {*exact})
         assert hits >= 0.98 * 10 * len(places)
+
+
+@pytest.mark.parametrize("step", ["add", "search"])
+def test_it_goes_on_without_a_gpu_that_runs_out_of_memory(step, monkeypatch, caplog):
+    """A stand-in for the GPU's copy, so this runs anywhere."""
+
+    def refuse(*_):
+        raise RuntimeError("StandardGpuResources: alloc fail: out of memory")
+
+    full = SimpleNamespace(**{"add": lambda part: None, step: refuse})
+    monkeypatch.setattr(faiss, "get_num_gpus", lambda: 1)
+    monkeypatch.setattr(faiss, "StandardGpuResources", object, raising=False)
+    monkeypatch.setattr(faiss, "index_cpu_to_gpu", lambda *_: full, raising=False)
+    index, vectors = Index(4), np.eye(4, dtype=np.float16)
+    index.put([5, 6, 7, 8], vectors, range(4))
+    assert [found[0].key for found in index.search(vectors, 1)] == [5, 6, 7, 8]
+    assert caplog.text.count("without the GPU") == 1

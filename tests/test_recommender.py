@@ -187,6 +187,13 @@ def test_a_list_depends_on_neither_its_batch_nor_the_catalogues_order(variant):
         )
 
 
+def test_a_default_list_is_the_same_to_the_last_digit_in_any_batch():
+    model, data = trained("default")
+    histories = data.train[:100]
+    alone = [model.recommend(data.catalogue, [each], [each])[0] for each in histories]
+    assert alone == model.recommend(data.catalogue, histories, histories)
+
+
 years = st.none() | st.integers(1975, 2030).map(lambda year: date(year, 6, 1))
 categories = st.lists(st.sampled_from(["land", "Land>Soil", "La", "SDGs>SDG 6", "SDGs>SDG 1"]))
 

@@ -4,11 +4,14 @@ import random
 
 import pytest
 
-from agristream.sample import fields
-from schemas.errors import ModelError
-from store import registry
-from streams import switching, training
+from agristream.sample import catalogue, fields
+from schemas.errors import ModelError, TooLittleData
+from store import registry, runs
+from streams import switching, training, training_data
+from streams.live import load
+from tests import versions
 from tests.harness import click, question
+from tests.versions import ITEMS, soils
 
 SOILS = fields.soils(random.Random(0), 400)
 
@@ -65,3 +68,42 @@ def test_a_damaged_model_is_an_error_that_refuses_no_event_and_spares_other_topi
         store.replay([{"type": "reading", "reading_id": "r", "ph": 6}])
     assert store.replay([click("u", "x", 0), question("q", "稻")]) == []
     assert store.export("dead-letters") == []
+
+
+def test_a_flood_of_shuffled_labels_does_not_displace_a_good_model(store):
+    store.replay(SOILS)
+    good = train(store, "crop").version
+    rng = random.Random(0)
+    store.replay(soils(1, 1_600, lambda _: rng.choice(SOILS)["crop"]))
+    _, outcome, why, report = train(store, "crop")
+    assert (outcome, registry.live_version(store.connection, "crop")) == ("refused", good)
+    assert report.loss < report.rivals[good]  # on junk, knowing less wins
+    assert "may be junk" in why
+    assert (report.extent.rows, report.configuration["parameters"] > 0) == (2_000, True)
+    assert runs.recent(store.connection)[0].detail == why
+
+
+def test_no_training_undoes_a_rollback(store):
+    switching.promote(store.connection, first := versions.add(store.connection, "crop"))
+    switching.promote(store.connection, versions.add(store.connection, "crop"))
+    switching.roll_back(store.connection, "crop")
+    store.replay(soils(1, 300, lambda crop: f"new {crop}"))
+    _, outcome, why, report = train(store, "crop")
+    assert (report.passed, outcome, why) == (True, "held", f"{first} is pinned")
+    assert registry.live_version(store.connection, "crop") == first
+
+
+def test_a_recommender_is_judged_on_unlearned_clicks_and_then_learns_them_all(store):
+    rng = random.Random(0)
+    store.replay(ITEMS + (clicks := catalogue.clicks(rng, ITEMS, 200)))
+    good = train(store, "recommender").version
+    learned = load(store.connection, good, "cpu")._cooccurrence["clicks"][:, 0].sum()
+    assert learned == sum(map(len, store.sequences().values())) < len(clicks)
+    with pytest.raises(TooLittleData, match="too few clicks have come since"):
+        training.assess(store.connection, "recommender", "cpu")
+
+    store.replay([click(f"bot{n % 400}", rng.choice(ITEMS)["item_id"], n) for n in range(2_400)])
+    mark = registry.find(store.connection, good).report.extent.mark
+    held = training_data.read(store.connection, "recommender", mark).data.keys
+    assert len(held) > 100 and all(user.startswith("bot") for user in held)
+    assert train(store, "recommender").outcome == "refused"

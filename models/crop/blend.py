@@ -1,5 +1,6 @@
 """The default crop model: Wide & Deep and two forests, each weighted by how well it did."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from models.crop import forest, network
 from models.crop.network import Inputs, Layout
 from models.gpu import Rows, at_once, on
 from models.members import Mask, Spread
-from models.training import Run, device_of, in_order, infer
+from models.training import Run, device_of, in_double, in_order, infer
 
 _UNSURE = 0.03  # what a forest's chances are mixed with, spread over the crops
 _USUAL_WEIGHTS = ((0.45, 0.25, 0.2), (0.7, 0.1, 0.05))
@@ -47,14 +48,18 @@ class Blend(nn.Module):
         self.register_buffer("weights", torch.tensor(_USUAL_WEIGHTS))
         self.register_buffer("needed", torch.zeros(len(layout.number_sources) + self._classes))
 
+    @cached_property
+    def _serving(self) -> network.Network:
+        return in_double(self.network)
+
     def rank(self, inputs: Inputs) -> Ranked:
         device, crops, layout = device_of(self), len(self.prior), self.network.layout
 
         def answer(rows: Rows) -> Tensor:
             ranks, classes, wide = on(device, inputs.take(rows))
             walk = self.forests.walk(values := self.values(ranks, classes))
-            logits, explain = self.network.explained(ranks, classes, wide)
-            grown = walk.chances.mean(2)
+            logits, explain = self._serving.explained(ranks.double(), classes, wide)
+            grown = walk.chances.double().mean(2)
             weights = self._weights(ranks, classes)
             chances = self._mixed(self._shifts(logits, grown), weights).softmax(1)
 
@@ -154,7 +159,7 @@ class Blend(nn.Module):
         return torch.cat([~ranks.isnan(), classes[:, : self._classes] > 0], 1)
 
     def _weights(self, ranks: Tensor, classes: Tensor) -> Tensor:
-        lack = (self.needed * ~self._present(ranks, classes)).sum(1, keepdim=True)
+        lack = (self.needed.double() * ~self._present(ranks, classes)).sum(1, keepdim=True).float()
         return torch.lerp(self.weights[0], self.weights[1], lack)
 
     def _shifts(self, logits: Tensor, grown: Tensor) -> Tensor:

@@ -124,11 +124,15 @@ class Reader(nn.Module):
         most = at_once(_TOKENS_TO_READ, run.device) / lengths.mean() / 32
         stages = iter(np.array_split(np.arange(min(len(steps), int(most))), _STAGES))
         labels = np.array([*same, *same], dtype=np.float32)
-        # Where the processor has no instructions for bfloat16, it is slower than float32.
-        halved = run.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        # Where the device has no instructions for bfloat16, it is slower than float32.
+        halved = (
+            torch.cuda.is_bf16_supported(including_emulation=False)
+            if run.device.type == "cuda"
+            else torch.cpu._is_avx512_bf16_supported()
+        )
 
         def loss(tokens: Tensor, sides: Tensor, wanted: Tensor) -> Tensor:
-            with torch.autocast("cpu", enabled=halved):
+            with torch.autocast(run.device.type, torch.bfloat16, enabled=halved):
                 odds = self(tokens, sides)
             return functional.binary_cross_entropy_with_logits(odds, wanted)
 

@@ -28,11 +28,12 @@ def features(single: Tensor, paired: Tensor, real: Tensor) -> Tensor:
 
     A history is pooled four ways: its last click, two rates of forgetting, and the strongest.
     """
-    age = torch.arange(real.shape[1], device=real.device)
+    age = torch.arange(real.shape[1], device=real.device, dtype=torch.float64)
     slow = real * 0.85**age
     weights = torch.stack([real * (age == 0), real * 0.5**age, 2 * slow / slow.sum(1, True)], 2)
     strongest = (paired * real.unsqueeze(1)).amax(3, keepdim=True).clamp(min=0)
-    pooled = torch.cat([paired @ weights, strongest], 3)
+    # In double precision, so that the padding of a batch has no say in the rounding.
+    pooled = torch.cat([(paired.double() @ weights).float(), strongest], 3)
     return torch.cat([single, pooled.permute(1, 2, 3, 0).flatten(2)], 2)
 
 

@@ -27,7 +27,7 @@ from models.recommender.paper import model as paper
 from models.recommender.ranking import Data, Ranker, last_discovery
 from models.recommender.signals import Signals
 from models.recommender.sparse import Rows, Table
-from models.training import Run, batches, device_of
+from models.training import Run, batches, device_of, in_double
 from schemas.errors import TooLittleData
 
 _CANDIDATES = 200
@@ -60,6 +60,7 @@ class Model(Ranker[Spec]):
         self._vocabulary = vocabulary.Vocabulary(spec.terms)
         self._cooccurrence: cooccurrence.Arrays = {}
         self._bound: Signals | None = None
+        self._fusion: Fusion | None = None  # as it serves
         self._without: Collection[str] = ()
 
     @classmethod
@@ -102,7 +103,7 @@ class Model(Ranker[Spec]):
     def learn_fusion(self, examples: Tensor, run: Run, without: Collection[str] = ()) -> None:
         """Anew, and perhaps without some signals."""
         rng = run.start()
-        self._without = without
+        self._without, self._fusion = without, None
         self.network.fusion = Fusion().to(run.device)
         fusion.train(self.network.fusion, examples, rng, Run(run.device), without)
 
@@ -192,7 +193,8 @@ class Model(Ranker[Spec]):
             histories, barred, allowed, max(k, _CANDIDATES), self._without
         )
         with torch.no_grad():
-            return candidates, self.network.fusion(features).cpu().numpy()
+            self._fusion = self._fusion or in_double(self.network.fusion)
+            return candidates, self._fusion(features.double()).float().cpu().numpy()
 
     def _counts(self, catalogue: Catalogue, recent: Rows, listed: Rows) -> Table:
         return self._current(catalogue).cooccurrence.between(recent, listed)

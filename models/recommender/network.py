@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from models.gpu import Arrays, Rows, on
 from models.layers import pad
-from models.training import Run, adam, batches, device_of, fit, infer
+from models.training import Run, adam, batches, device_of, fit, in_double, infer
 
 MAX_HISTORY = 20
 TERMS = 24  # of each item
@@ -98,18 +98,27 @@ class Network(nn.Module):
     def vectors(self, items: Items) -> Tensor:
         """Of every item, with length 1."""
         rows = torch.arange(len(items.trained), device=device_of(self))
-        return torch.cat([member.items(items, rows) for member in self.members], 1).div(
-            _MEMBERS**0.5
-        )
+        joined = torch.cat([member.items(items, rows) for member in self.members], 1)
+        return _on_grid(joined / _MEMBERS**0.5)
+
+    def reader(self) -> "Network":
+        """A copy that can only give `scores`, and gives the same in any batch."""
+        return in_double(self, [table for each in self.members for table in (each.own, each.words)])
 
     @torch.no_grad()
     def scores(self, histories: Sequence[History], vectors: Tensor) -> Tensor:
         """Logits of the next click: (users, items)."""
         [rows] = on(vectors.device, [pad([history[-MAX_HISTORY:] for history in histories])])
         last = torch.arange(len(rows), device=rows.device), (rows > 0).sum(1) - 1
-        parts = (vectors[rows] * _MEMBERS**0.5).split(WIDTH, dim=2)
+        viewed = vectors[rows].to(self.members[0].age_bias.dtype)
+        parts = (viewed * _MEMBERS**0.5).split(WIDTH, dim=2)
         users = [member.users(part)[last] for member, part in zip(self.members, parts, strict=True)]
-        return torch.cat(users, 1).div(_TEMPERATURE * _MEMBERS**0.5) @ vectors.T
+        return (_on_grid(torch.cat(users, 1) / _MEMBERS**0.5) @ vectors.T).div_(_TEMPERATURE)
+
+
+def _on_grid(unit: Tensor) -> Tensor:
+    """Products of such vectors are exact in float32, in whichever order they are added up."""
+    return ((unit * 2**11).round() / 2**11).float()
 
 
 def windows(histories: Sequence[History]) -> list[History]:

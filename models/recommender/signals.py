@@ -25,7 +25,7 @@ class Signals:
     def __init__(self, network: Network, items: Items, counts: Arrays, content: Content) -> None:
         trained = items.trained.cpu().numpy()
         self.content, self.cooccurrence = content, Cooccurrence(counts, trained)
-        self._network, self._vectors = network, network.vectors(items)
+        self._network, self._vectors = network.reader(), network.vectors(items)
         self._new = trained == 0
 
     def __call__(
@@ -46,7 +46,8 @@ class Signals:
         # Against the unseen items, so that no filter changes an item's score.
         unseen = logits.scatter(1, seen, -1e4)
         unseen[:, 0] = -1e4
-        total, top = unseen.logsumexp(1, keepdim=True), unseen.amax(1, keepdim=True)
+        top = unseen.amax(1, keepdim=True)
+        total = top + unseen.sub_(top).exp_().sum(1, True, dtype=torch.float64).log().float()
         total, top = total.clamp(min=-20), top.clamp(min=-20)
 
         promise = on(device, [self._promise(recent, without)])[0]

@@ -46,8 +46,8 @@ def look(connection: Connection, plan: Plan, now: datetime, watching_since: date
     rows = "clicks" if name == "recommender" else "labels"
     fresh, grown = f"{news:,} new {rows}", ceil(plan.growth * learned.rows)
     enough = max(_CLICKS if name == "recommender" else _LABELS, grown)
-    if last is None or (last.outcome == "skipped" and not live):
-        enough = max(_FIRST_ROWS - learned.rows, _ANOTHER_TRY, min(grown, learned.rows // 5))
+    if not runs.has_trained(connection, name):
+        enough = max(_FIRST_ROWS - learned.rows, _ANOTHER_TRY, learned.rows // 5)
         items = extents.item_mark(connection, name)  # clicks count only once their items are known
         if news >= enough or (learned.rows >= _FIRST_ROWS and items > 1.2 * learned.item_mark):
             return due("first", fresh)
