@@ -22,6 +22,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
+	sh infra/get_prometheus.sh $(BIN)
 	$(BIN)/pytest
 
 soak: install

@@ -1,5 +1,6 @@
 """Data goes to standard output; progress and messages go to standard error."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,7 @@ _CONTROLS = dict.fromkeys([*range(0x0A), *range(0x0B, 0x20), *range(0x7F, 0xA0)]
 # Users' text is never read as markup.
 messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 screen = Console(markup=False, emoji=False, highlight=False)
+_log: logging.Logger | None = None
 
 
 def plain(text: str) -> str:
@@ -21,8 +23,17 @@ def plain(text: str) -> str:
     return text.translate(_CONTROLS)
 
 
-def say(text: str) -> None:
-    messages.print(plain(text))
+def say(text: str, level: int = logging.INFO) -> None:
+    if _log is None:
+        messages.print(plain(text))
+    else:
+        _log.log(level, text)
+
+
+def say_to(log: logging.Logger) -> None:
+    """From now on messages are records of this log, and progress is told in them."""
+    global _log
+    _log = log
 
 
 def write_lines(lines: Iterable[bytes]) -> None:
@@ -61,6 +72,6 @@ def progress(title: str, total: int | None = None) -> Iterator[Bar]:
         transient=True,
         redirect_stdout=False,
         refresh_per_second=4,
-        disable=not messages.is_terminal,
+        disable=_log is not None or not messages.is_terminal,
     ) as display:
         yield Bar(display, title, total)

@@ -45,6 +45,11 @@ class Index:
         self._cluster_beyond = exact_up_to
         self._use(faiss.IndexFlatIP(dimensions))
 
+    @property
+    def size(self) -> int:
+        """Removed entries included."""
+        return len(self._slots)
+
     def put(self, keys: Sequence[int], vectors: Vectors, arrivals: Sequence[int]) -> None:
         """Add entries, or give those that it has a new place in the order."""
         slots = [self._slots.setdefault(key, len(self._slots)) for key in keys]

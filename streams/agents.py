@@ -5,11 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from schemas.topics import EVENT_TOPICS, topic_of
-from store import offsets
-from store.database import Connection, transact
-from store.schema import incarnation
-from streams import eventlog
+from store.database import Connection
+from streams import eventlog, metrics
 from streams.driver import App, Fetched
 from streams.lane import Lane
 from streams.pipeline import Fetch, Pipeline
@@ -18,14 +15,16 @@ from streams.pipeline import Fetch, Pipeline
 def add_agent(
     app: App, topic: str, pipeline: Pipeline, lane: Lane, applied: Callable[[], None]
 ) -> None:
-    name, *others = app.kafka.sources[topic]
-    busy = False
+    names = app.kafka.sources[topic]
+    name, busy = None if names[1:] else names[0], False
+    metrics.count_events(topic)
 
+    @metrics.BATCH_SECONDS.labels(topic).time()
     def apply(fetched: Fetched, connection: Connection) -> bool:
-        entries = list(eventlog.entries(app.kafka, topic, fetched.records))
-        fetch = Fetch(*fetched.partition, fetched.start, fetched.end, entries)
-        if others:
-            return transact(connection, partial(_apply_mixed, connection, pipeline, name, fetch))
+        at, start, end, records = fetched
+        entries = list(eventlog.entries(app.kafka, topic, records))
+        sent = records[0].timestamp / 1000 if records else 0
+        fetch = Fetch(*at, start, end, entries, len(records) - len(entries), sent)
         return pipeline.apply_fetch(connection, name, fetch)
 
     @app.agent(app.topic(topic, acks=False), name=topic)
@@ -38,15 +37,3 @@ def add_agent(
                 app.fetch_again(fetched.partition)
             busy = False
             applied()
-
-
-def _apply_mixed(connection: Connection, pipeline: Pipeline, name: str, fetch: Fetch) -> bool:
-    """A feed's events for several handlers, in the one transaction that moves its offset."""
-    incarnation(connection)
-    stored = offsets.claim(connection, fetch.topic, fetch.partition) or 0
-    if not pipeline.apply_fetch(connection, name, fetch._replace(entries=[])):
-        return False
-    fresh = [each for each in fetch.entries if (each.origin.offset or 0) >= stored]
-    order = list(EVENT_TOPICS)  # the same in every worker, so that their locks do not cross
-    pipeline.replay(connection, sorted(fresh, key=lambda each: order.index(topic_of(each.event))))
-    return True

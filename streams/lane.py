@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from schemas.errors import AgristreamError, LogMismatch
 from store.database import Connection, DatabaseError, connect, end_session, session_id
+from streams import metrics
 
 T = TypeVar("T")
 
@@ -26,6 +27,9 @@ class Lane:
         self._trouble: str | None = None
         self.busy = False  # with work that it insists on
         self._started: float | None = None  # the attempt in hand, unless it has been reported
+        self._paused = metrics.PAUSED.labels(name)
+        self._paused.set(0)  # its predecessor may have ended in a pause
+        self._log = logging.LoggerAdapter(log, {"lane": name})
 
     def attempt(self, work: Callable[[Connection], T]) -> T | None:
         """The result, or None if the work failed."""
@@ -44,13 +48,15 @@ class Lane:
             trouble = str(error).partition("\n")[0] or type(error).__name__
             if trouble != self._trouble and not self._stopping.is_set():
                 expected = isinstance(error, AgristreamError | DatabaseError)
-                log.warning("%s paused: %s", self._name, trouble, exc_info=not expected)
+                self._log.warning("%s paused: %s", self._name, trouble, exc_info=not expected)
+                self._paused.set(1)
             self._trouble = trouble
             return None
         finally:
             self._started = None
         if self._trouble is not None:
-            log.warning("%s resumed", self._name)
+            self._log.warning("%s resumed", self._name)
+            self._paused.set(0)
             self._trouble = None
         return result
 
@@ -67,7 +73,7 @@ class Lane:
         """Any thread may ask."""
         if (started := self._started) is not None and time.monotonic() - started > SLOW_SECONDS:
             self._started, self._trouble = None, "slow"
-            log.warning(
+            self._log.warning(
                 "%s has spent %d s on one batch: PostgreSQL's session %s may be waiting for a lock",
                 *(self._name, SLOW_SECONDS, self._session),
             )

@@ -10,6 +10,7 @@ from schemas.results import Candidate, Match, PairScore
 from store import backlog, lexicon, questions, records, results
 from store.database import Connection
 from store.questions import Asked
+from streams import metrics
 from streams.grouping import Case, best_first
 from streams.live import Live
 
@@ -36,6 +37,7 @@ class Matcher:
         self._coming: tuple[tuple[str, str | None], QuestionIndex] | None = None
         self._lock = threading.Lock()  # a thread that lost its connection no longer holds the other
 
+    @metrics.INFERENCE["questions"].time()
     def compare(self, connection: Connection, pairs: Sequence[TextPair]) -> list[PairScore]:
         comparer = self._comparer(connection)
         wordings = [(wording_key(pair.text_a), wording_key(pair.text_b)) for pair in pairs]
@@ -45,6 +47,7 @@ class Matcher:
         )
         return [PairScore(*each, comparer.version) for each in judged]
 
+    @metrics.INFERENCE["questions"].time()
     def look_up(self, connection: Connection, text: str) -> list[Candidate]:
         """The stored questions that are most like this one, best first. It stores nothing."""
         own = wording_key(text)
@@ -98,6 +101,7 @@ class Matcher:
         elif self._stored is None or self._stored.comparer.space != comparer.space:
             self._stored = self._new_index(comparer)
         self._stored.follow(connection, writing)
+        metrics.INDEX_SIZE.set(self._stored.index.size)
         return comparer, self._stored.index
 
     def _new_index(self, comparer: "Comparer") -> "QuestionIndex":
@@ -140,6 +144,7 @@ class _Batch:
         self._labels = questions.labels(connection, {each.wording for each in due})
         self._known = {each.id: each for each in due}  # with their groups as they now stand
 
+    @metrics.INFERENCE["questions"].time()
     def matches(self) -> dict[str, Match]:
         self._retrieve()
         self._group()

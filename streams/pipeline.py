@@ -1,28 +1,27 @@
 """The path of a batch through PostgreSQL, for the Faust agents and for `replay` alike."""
 
 import logging
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
 from models.recommender import fallback
-from schemas.decoding import Entry, as_line, refuse
-from schemas.errors import ServiceError
-from schemas.events import Click, Event, Item, Question, Reading
+from schemas.decoding import Entry
 from schemas.results import DeadLetter
-from schemas.topics import topic_of
-from store import backlog, dead_letters, offsets, outbox, plots, results
+from schemas.topics import EVENT_TOPICS, topic_of
+from store import backlog, offsets, outbox, plots, results
 from store.database import Connection, lock, transact
 from store.results import Result
 from store.schema import incarnation
+from streams import metrics
+from streams.applying import Handlers, apply_or_refuse
+from streams.delays import Delays
 from streams.handlers.clicks import handle_clicks
 from streams.handlers.items import handle_items
 from streams.handlers.questions import handle_questions
 from streams.handlers.readings import handle_readings
-from streams.isolation import attempt, isolate
+from streams.isolation import isolate
 from streams.matches import Matcher
 from streams.recommendations import Recommender
 from streams.scores import Scorer
@@ -39,6 +38,8 @@ class Fetch(NamedTuple):
     start: int
     end: int
     entries: list[Entry]
+    skipped: int = 0  # records that a feed's mapping passes over
+    sent: float = 0  # the time of its first record, if that is above 0
 
 
 class _Stages:
@@ -47,7 +48,7 @@ class _Stages:
     def __init__(self, device: str) -> None:
         self.recommender, matcher, scorer = Recommender(device), Matcher(device), Scorer(device)
         self.servers: list[Serves] = [self.recommender, matcher, scorer]
-        self.handlers: dict[str, Callable[[Connection, Sequence[Event]], None]] = {
+        self.handlers: Handlers = {
             "items": handle_items,
             "clicks": handle_clicks,
             "questions": partial(handle_questions, matcher=matcher),
@@ -64,33 +65,47 @@ class Pipeline:
     def __init__(self, device: str) -> None:
         self._device = device
         self._known: tuple[str, _Stages] | None = None
+        self.delays = Delays()
 
     def replay(self, connection: Connection, batch: Sequence[Entry]) -> list[DeadLetter]:
         """One transaction for each topic's share of the batch. Returns what was refused."""
-        by_topic = defaultdict(list)
-        for entry in batch:
-            by_topic[topic_of(entry.event)].append(entry)
+        by_topic = _shares(batch)
 
         def work(name: str) -> list[DeadLetter]:
-            return _apply(connection, self._stages(connection), name, by_topic[name])
+            handlers = self._stages(connection).handlers
+            return apply_or_refuse(connection, handlers, name, by_topic[name])
 
         return [letter for name in by_topic for letter in transact(connection, partial(work, name))]
 
-    def apply_fetch(self, connection: Connection, name: str, fetch: Fetch) -> bool:
-        """One transaction for the events and the offset. False if a hole lies before the fetch."""
+    def apply_fetch(self, connection: Connection, name: str | None, fetch: Fetch) -> bool:
+        """One transaction for the events and the offset. False if a hole lies before the fetch.
 
-        def work() -> bool:
+        A feed whose events belong to several topics has no `name`.
+        """
+
+        def work() -> tuple[dict[str, list[Entry]], int] | bool:
             stages = self._stages(connection)
             stored = offsets.claim(connection, fetch.topic, fetch.partition)
             if stored is None or fetch.start > stored:
                 return False
-            if fetch.end > stored:
-                fresh = [each for each in fetch.entries if (each.origin.offset or 0) >= stored]
-                _apply(connection, stages, name, fresh)
-                offsets.advance(connection, fetch.topic, fetch.partition, fetch.end)
-            return True
+            if fetch.end <= stored:
+                return True
+            fresh = [each for each in fetch.entries if (each.origin.offset or 0) >= stored]
+            shares, refused = {name: fresh} if name else _shares(fresh), 0
+            for each in EVENT_TOPICS:  # in one order everywhere, so that locks do not cross
+                if each in shares:
+                    refused += len(apply_or_refuse(connection, stages.handlers, each, shares[each]))
+            offsets.advance(connection, fetch.topic, fetch.partition, fetch.end)
+            return shares, refused
 
-        return transact(connection, work)
+        if isinstance(committed := transact(connection, work), bool):
+            return committed
+        shares, refused = committed
+        applied = sum(map(len, shares.values())) - refused
+        metrics.count_events(fetch.topic, applied, refused, fetch.skipped)
+        for each in shares if applied and fetch.sent > 0 else ():
+            self.delays.follow(each, fetch.sent)
+        return True
 
     def refresh(self, connection: Connection, result: Result, up_to: int | None = None) -> int:
         """Compute some of the results that are due, and say how many were tried."""
@@ -143,42 +158,11 @@ class Pipeline:
         return known[1]
 
 
-def _apply(
-    connection: Connection, stages: _Stages, name: str, entries: Sequence[Entry]
-) -> list[DeadLetter]:
-    handler = partial(stages.handlers[name], connection)
-
-    def handle(part: Sequence[Entry]) -> None:
-        handler([each.event for each in part if isinstance(each.event, Event)])
-
-    def check() -> None:
-        if failure := attempt(connection, lambda: handler([_sound_event(name)]), keep=False):
-            raise ServiceError(f"even sound {name} cannot be applied: {failure}")
-
-    good = [each for each in entries if isinstance(each.event, Event)]
-    letters = [each.event for each in entries if isinstance(each.event, DeadLetter)]
-    letters += [
-        refuse(f"it could not be applied: {failure}", _to_resend(entry), entry.origin)
-        for entry, failure in isolate(connection, handle, good, check)
-    ]
-    dead_letters.add(connection, letters)
-    return letters
-
-
-def _to_resend(entry: Entry) -> bytes:
-    """A reading keeps the id that it was given, so that it counts once however it comes again."""
-    return as_line(entry) if isinstance(entry.event, Reading) else entry.payload
-
-
-def _sound_event(name: str) -> Event:
-    """One that the topic's handler and its models must be able to take."""
-    key = uuid.uuid4().hex
-    return {
-        "items": Item(item_id=key, title="Rainfall"),
-        "clicks": Click(user_id=key, item_id=key, timestamp=datetime.now(UTC)),
-        "questions": Question(question_id=key, text="水稻怎么施肥"),
-        "readings": Reading(reading_id=key, ph=6.5, dbh_cm=20),
-    }[name]
+def _shares(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    by_topic = defaultdict(list)
+    for entry in entries:
+        by_topic[topic_of(entry.event)].append(entry)
+    return by_topic
 
 
 def _compute(

@@ -1,17 +1,29 @@
 """From the outbox to the result topics: at least once, and in order for each key."""
 
+from collections import Counter
+from typing import get_args
+
 import msgspec
 
 from schemas.fields import MAX_EVENT_BYTES
-from schemas.results import Oversized
+from schemas.results import Oversized, Verdict
+from schemas.topics import EVENT_TOPICS, PARTITIONS
 from store import outbox
 from store.database import Connection
 from store.outbox import Outgoing
+from streams import metrics
 from streams.broker import Broker
 from streams.sender import Message, Sender
 
 _BATCH = 2_000
 _OVERSIZED = msgspec.json.encode(Oversized("too large for Kafka: read it with `agristream export`"))
+
+
+class _Judged(msgspec.Struct):
+    verdict: Verdict | None = None
+
+
+_judged = msgspec.json.Decoder(_Judged).decode
 
 
 class Publisher:
@@ -22,6 +34,8 @@ class Publisher:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._sending: tuple[Connection, Sender] | None = None
+        self._published = {n: metrics.PUBLISHED.labels(n) for n in PARTITIONS.keys() - EVENT_TOPICS}
+        self._verdicts = {each: metrics.VERDICTS.labels(each) for each in get_args(Verdict)}
 
     def publish(self, connection: Connection) -> int:
         """Send the oldest results, and say how many. After a failure, bring a new connection."""
@@ -34,7 +48,15 @@ class Publisher:
         if rows := outbox.take(connection, _BATCH):
             self._sending[1].send(map(_message, rows))
             outbox.delete(connection, rows)
+            self._count(rows)
         return len(rows)
+
+    def _count(self, rows: list[Outgoing]) -> None:
+        for result, count in Counter(row.topic for row in rows).items():
+            self._published[result].inc(count)
+        for row in rows:
+            if row.topic == "matches" and row.body and (verdict := _judged(row.body).verdict):
+                self._verdicts[verdict].inc()
 
     def close(self) -> None:
         sending, self._sending = self._sending, None

@@ -14,7 +14,7 @@ from schemas.results import Page, Recommendation, RecommendedItem
 from store import clicks, records, results
 from store.clicks import User
 from store.database import Connection
-from streams import paging, sequences
+from streams import metrics, paging, sequences
 from streams.live import Live
 
 if TYPE_CHECKING:
@@ -48,7 +48,8 @@ class Recommender:
         for live, known in due.items():
             if live:
                 histories, barred = [u.item_ids for u in known], [seen[u.user_id] for u in known]
-                ranked = live[1].recommend(catalogue, histories, barred)
+                with metrics.INFERENCE["recommender"].time():
+                    ranked = live[1].recommend(catalogue, histories, barred)
                 for user, items in zip(known, ranked, strict=True):
                     lists[user.user_id] = Recommendation(*_fields(user.user_id, live[0], items))
         if others := due.get(None):
@@ -85,7 +86,8 @@ class Recommender:
             items = fallback.similar(catalogue, request.similar_to, barred, k + 1, allowed)
         elif catalogue.known(history) and (live := self._live_for(connection, request.user_id)):
             version = live[0]
-            (items,) = live[1].recommend(catalogue, [history], [barred], k + 1, allowed)
+            with metrics.INFERENCE["recommender"].time():
+                (items,) = live[1].recommend(catalogue, [history], [barred], k + 1, allowed)
         else:
             version = fallback.VERSION
             items = self._trending_items(connection).recommend(barred, k + 1, allowed)

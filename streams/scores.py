@@ -10,6 +10,7 @@ from schemas.events import Reading, fingerprint
 from schemas.results import Score
 from store import plots, records, results
 from store.database import Connection
+from streams import metrics
 from streams.live import Live
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Scorer:
                 score.notes.append("nothing to score: no soil field and no dbh_cm")
         return [score for _, score in scored]
 
+    @metrics.INFERENCE["crop"].time()
     def _rank_crops(
         self, connection: Connection, readings: Sequence[Reading], scores: Sequence[Score]
     ) -> None:
@@ -69,6 +71,7 @@ class Scorer:
             if not ranking.informed:
                 score.notes.append("crop: the model learned from none of this reading's inputs")
 
+    @metrics.INFERENCE["height"].time()
     def _estimate_heights(
         self, connection: Connection, readings: Sequence[Reading], scores: Sequence[Score]
     ) -> None:

@@ -13,7 +13,7 @@ from schemas.errors import AgristreamError, ServiceError
 from schemas.topics import COMPACTED_TOPICS
 from store.database import Connection
 from store.results import Result
-from streams import WORKER_THREAD, watchdog
+from streams import WORKER_THREAD, metrics, watchdog
 from streams.broker import Broker
 from streams.consumer import Consumer
 from streams.lane import Lane
@@ -101,8 +101,13 @@ class Worker:
                     bell.wait(seconds)
 
     def _publish(self) -> None:
+        def step(connection: Connection) -> int:
+            count = publisher.publish(connection)
+            self._pipeline.delays.look(connection)
+            return count
+
         with closing(Publisher(self._broker)) as publisher:
-            self._repeat("publishing", publisher.publish, _OUTBOX_POLL_SECONDS)
+            self._repeat("publishing", step, _OUTBOX_POLL_SECONDS)
 
     def _refresh(self, result: Result, connection: Connection) -> int:
         if result == "recommendations":
@@ -129,6 +134,7 @@ class Worker:
                     if replaced and replaced.thread.is_alive():  # it may hold the partitions
                         raise ServiceError(f"{trouble}, and only a restart of this worker can help")
                     log.warning("restarting the consumer: %s", str(trouble) or repr(trouble))
+                    metrics.RESTARTS.inc()
                     consumer.stop()
                     consumer.thread.join(_REPLACE_SECONDS)
                     replaced, self._consumer = consumer, self._new_consumer()

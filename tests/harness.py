@@ -66,6 +66,12 @@ def eventually(check, seconds=60):
     return result
 
 
+def troubles(process):
+    """What a role has logged besides its usual messages."""
+    records = map(json.loads, process.output().splitlines())
+    return [record for record in records if record["level"] != "INFO"]
+
+
 def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 

@@ -24,10 +24,10 @@ from schemas.results import DeadLetter, Origin
 from schemas.salvage import look_for_users, owners
 from store.database import connect
 from store.schema import migrate
-from streams import agents, eventlog, mending
+from streams import eventlog, mending
 from streams.broker import Broker
 from streams.pipeline import Fetch
-from tests.harness import EPOCH, Store, click, entries, eventually, item
+from tests.harness import EPOCH, Store, click, entries, eventually, item, troubles
 
 PORTAL = """
 [feeds."portal.events"]
@@ -228,8 +228,7 @@ def test_a_mixed_fetch_counts_once_and_not_past_a_hole(mapping, store):
     def apply(start, end):
         found = list(eventlog.entries(broker, "portal.events", records[start:end]))
         fetch = Fetch("portal.events", 0, start, end, found)
-        with store.connection.transaction():
-            return agents._apply_mixed(store.connection, store.pipeline, "clicks", fetch)
+        return store.pipeline.apply_fetch(store.connection, None, fetch)
 
     assert (apply(2, 3), store.sequences()) == (False, {})
     assert (apply(0, 3), apply(0, 1), store.sequences()) == (True, True, {"u": ["a"]})
@@ -351,4 +350,4 @@ def test_a_platform_is_served_without_changing_its_topic(command, broker, store,
     assert not store.export("dead-letters")
     written = replace(broker, prefix="").extents([topic])
     assert sum(extent.end for extent in written.values()) == len(values)
-    assert worker.output() == "The worker has started\n"
+    assert troubles(worker) == []

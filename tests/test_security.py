@@ -7,7 +7,7 @@ import pytest
 from kafka import KafkaAdminClient
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 
-from tests.harness import Command, click
+from tests.harness import Command, click, troubles
 from tests.secure import KEY_PASSWORD, PASSWORD, USER
 
 LOGIN = {"USERNAME": USER, "PASSWORD": PASSWORD}
@@ -43,7 +43,7 @@ def test_every_client_uses_the_settings(command, broker, listeners, listener, se
     command.wait_until_idle()
     assert "1 events recorded" in command("record", "log.jsonl").stderr
     assert [record.key for record in broker.read(["recommendations"])] == [b"u"]
-    assert (command.stop(worker, seconds=10), worker.output()) == (0, "The worker has started\n")
+    assert (command.stop(worker, seconds=10), troubles(worker)) == (0, [])
 
 
 def test_a_refusal_names_its_cause_and_no_secret(tmp_path, url, listeners):
@@ -66,7 +66,8 @@ def test_a_refusal_names_its_cause_and_no_secret(tmp_path, url, listeners):
             tmp_path, DATABASE_URL=url, **environment(listeners, listener, settings)
         ) as run:
             done = run(name, status=int(name == "worker"))
-        (line,) = (done.stdout + done.stderr).splitlines()
+        said = (done.stdout + done.stderr).splitlines()
+        (line,) = (each for each in said if "Metrics are at" not in each)
         assert cause in line
         assert "s3cret" not in line
 

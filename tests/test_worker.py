@@ -8,7 +8,7 @@ import pytest
 from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 
 from streams.publisher import Publisher
-from tests.harness import click, eventually, item, produce, question
+from tests.harness import click, eventually, item, produce, question, troubles
 
 
 def published(broker, name):
@@ -48,7 +48,7 @@ def test_an_empty_system_answers_every_kind_of_event_on_the_result_topics(comman
 
     eventually(lambda: sum(each.offset for each in copied()) == 8)
     assert command.stop(worker, seconds=10) == 0
-    assert worker.output() == "The worker has started\n"
+    assert troubles(worker) == []
 
 
 def test_a_result_too_large_for_kafka_does_not_hold_up_the_others(broker, store):

@@ -10,6 +10,7 @@ import uvloop
 from agristream.api import access
 from agristream.api.app import create_app
 from agristream.api.backend import Backend
+from agristream.api.metrics import measured
 from agristream.settings import Settings
 from schemas.errors import ServiceError
 from streams import WORKER_THREAD
@@ -23,7 +24,7 @@ class Api:
     def __init__(self, settings: Settings) -> None:
         self._backend = Backend(settings)
         config = uvicorn.Config(
-            create_app(self._backend, access.keys(settings)),
+            measured(create_app(self._backend, access.keys(settings))),
             http="httptools",
             ws="none",
             lifespan="off",

@@ -46,9 +46,9 @@ def _run() -> int:
         from store.database import DatabaseError
 
         if isinstance(error, DatabaseError):
-            say(f"agristream: PostgreSQL: {str(error).partition(os.linesep)[0]}")
+            say(f"agristream: PostgreSQL: {str(error).partition(os.linesep)[0]}", logging.ERROR)
         elif isinstance(error, AgristreamError | OSError):
-            say(f"agristream: {error}")
+            say(f"agristream: {error}", logging.ERROR)
         else:
             raise
     return 1

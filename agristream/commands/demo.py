@@ -12,6 +12,7 @@ from agristream.commands import roles
 from agristream.commands.models import train_one
 from agristream.commands.scheduler import scheduling
 from agristream.commands.status import look
+from agristream.monitoring import monitored
 from agristream.services import Services, services
 from agristream.settings import read_settings
 from agristream.terminal import progress, say, screen
@@ -48,8 +49,13 @@ def run(once: bool) -> None:
     settings = read_settings()
     if "home" not in settings.model_fields_set:  # the default home is for real data
         settings.home = settings.home.with_name("agristream-demo")
+    settings.log_format = settings.log_format or "text"
     history = sample.events()
-    with services(settings) as running, connect(running.database_url) as connection:
+    with (
+        monitored(settings, "worker", "api", "scheduler"),
+        services(settings) as running,
+        connect(running.database_url) as connection,
+    ):
         _refuse_real_data(connection, running.broker)
         with (
             roles.worker(settings, running.broker, running.database_url) as worker,

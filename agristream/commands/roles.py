@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 import msgspec
 
 from agristream.api import access
+from agristream.monitoring import monitored
 from agristream.services import Services, broker, database_url, services
 from agristream.settings import Settings, read_settings
 from agristream.terminal import say, write_lines
@@ -68,7 +69,7 @@ def run_services() -> None:
 
 def run_worker() -> None:
     settings = read_settings()
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    with suppress(KeyboardInterrupt), monitored(settings, "worker"), ExitStack() as stack:
         url = patiently(lambda: stack.enter_context(database_url(settings)))
         kafka = patiently(lambda: broker(settings))
         stack.enter_context(worker(settings, kafka, url)).watch()
@@ -76,7 +77,12 @@ def run_worker() -> None:
 
 def serve() -> None:
     settings = read_settings()
-    with suppress(KeyboardInterrupt), ExitStack() as stack, api(settings) as serving:
+    with (
+        suppress(KeyboardInterrupt),
+        monitored(settings, "api"),
+        ExitStack() as stack,
+        api(settings) as serving,
+    ):
         patiently(lambda: stack.enter_context(database_url(settings)))
         serving.watch()
 
@@ -107,6 +113,7 @@ def up() -> None:
     settings = read_settings()
     with (
         suppress(KeyboardInterrupt),
+        monitored(settings, "worker", "api", "scheduler"),
         services(settings) as running,
         worker(settings, running.broker, running.database_url) as working,
         api(settings) as serving,

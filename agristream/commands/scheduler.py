@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import typer
 
 from agristream.commands.roles import check_device, patiently
+from agristream.monitoring import monitored
 from agristream.services import database_url
 from agristream.settings import Settings, read_settings
 from agristream.terminal import say
@@ -47,7 +48,7 @@ def run(names: Sequence[str], once: bool) -> None:
             if not _scheduler(settings, url, names).once(connection, say):
                 raise typer.Exit(1)
         return
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    with suppress(KeyboardInterrupt), monitored(settings, "scheduler"), ExitStack() as stack:
         url = patiently(lambda: stack.enter_context(database_url(settings)))
         scheduler = _scheduler(settings, url, names)
         say("The scheduler has started")

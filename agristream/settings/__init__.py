@@ -23,6 +23,7 @@ from pydantic_settings import (
 
 from agristream.settings.api import ApiSettings
 from agristream.settings.feeds import FeedSettings, mapping_source
+from agristream.settings.monitoring import MonitoringSettings
 from agristream.settings.retraining import RetrainingSettings
 from schemas.errors import AgristreamError
 
@@ -53,7 +54,7 @@ Protocol = Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 
-class Settings(BaseSettings, ApiSettings, FeedSettings, RetrainingSettings):
+class Settings(BaseSettings, ApiSettings, FeedSettings, MonitoringSettings, RetrainingSettings):
     model_config = SettingsConfigDict(env_prefix="AGRISTREAM_", env_ignore_empty=True)
 
     home: Folder = platformdirs.user_data_path("agristream")
