@@ -23,6 +23,7 @@ lint: install
 
 test: lint
 	sh infra/get_prometheus.sh $(BIN)
+	sh infra/get_chromium.sh $(BIN)
 	$(BIN)/pytest
 
 soak: install

@@ -17,7 +17,7 @@ from schemas.topics import COMPACTED_TOPICS
 from store.database import connect
 from store.schema import migrate
 from streams.broker import Broker
-from tests.harness import Command, Store, click, eventually, ok
+from tests.harness import Command, Store, click, deliver, question
 from tests.ledger import Ledger
 from tests.proxy import Proxy
 from tests.secure import add_listeners
@@ -126,8 +126,8 @@ def api(tmp_path_factory, servers, new_database, trained):
     ):
         worker, client = command.start("worker"), command.serve()
         client.command, client.store = command, Store(connection)
-        first = [click("first", "sample-item-1", 0)]
-        eventually(lambda: ok(client.post("/events?wait=true", json=first))["applied"])
+        first = {"type": "reading", "reading_id": "first", "ph": 7, "dbh_cm": 20}
+        deliver(client, click("first", "sample-item-1", 0), question("first", "米价"), first)
         yield client
         assert "Traceback" not in client.process.output() + worker.output()
 

@@ -81,6 +81,12 @@ def ok(response):
     return response.json()
 
 
+def deliver(api, *events):
+    """Post them, and again if a busy machine has not applied them within the wait."""
+    applied = {"accepted": len(events), "errors": [], "applied": True}
+    eventually(lambda: ok(api.post("/events?wait=true", json=events)) == applied)
+
+
 def refusal(response):
     """The status, and the fields that the errors name."""
     errors = response.json()["errors"]

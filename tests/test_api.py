@@ -8,6 +8,7 @@ import random
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import openpyxl
 import pytest
 
@@ -15,7 +16,7 @@ from agristream import sample
 from agristream.api.calls import MAX_BATCH, MAX_BODY_BYTES
 from schemas.requests import ListRequest
 from streams.recommendations import Recommender
-from tests.harness import bearer, click, eventually, item, ok, question, refusal, same
+from tests.harness import bearer, click, deliver, eventually, item, ok, question, refusal, same
 from tests.saving import as_text, as_workbook
 
 SUBJECT = {i["item_id"]: i["categories"][0] for i in sample.catalogue.items(random.Random(0))}
@@ -29,14 +30,6 @@ ODD_IDS = [
     " . ",
     "a\nb",
 ]
-
-
-def store(api, *events):
-    assert ok(api.post("/events?wait=true", json=events)) == {
-        "accepted": len(events),
-        "errors": [],
-        "applied": True,
-    }
 
 
 def get(api, path, **params):
@@ -59,11 +52,11 @@ def pages(api, path, **params):
 def test_each_click_is_in_the_very_next_list(api):
     viewed = [RAIN]
     for second in range(20):
-        store(api, click("eager", viewed[-1], second))
+        deliver(api, click("eager", viewed[-1], second))
         listed = get(api, "/recommendations", user_id="eager")
         assert listed["model_version"] == "recommender-1"
         assert not set(ids(listed)) & set(viewed)
-        assert same(listed["items"], get(api, "/recommendations", viewed=viewed)["items"])
+        assert listed["items"] == get(api, "/recommendations", viewed=viewed)["items"]
         viewed.append(ids(listed)[0])
     assert get(api, "/users/sequence", user_id="eager")["item_ids"] == viewed[:-1]
     clicks = [r for page in pages(api, "/users/clicks", user_id="eager", k=7) for r in page["rows"]]
@@ -87,11 +80,7 @@ def test_lists_asked_at_once_are_those_asked_one_by_one(api):
         answers = list(threads.map(lambda each: get(api, "/recommendations", **each), asked))
     for each, answer in zip(asked, answers, strict=True):
         expected = alone.answer(api.store.connection, ListRequest(**each))
-        assert answer["model_version"] == expected.model_version
-        scores = [found["score"] for found in answer["items"]]
-        assert same(scores, [found.score for found in expected.items])
-        assert len(set(ids(answer)) - {found.item_id for found in expected.items}) <= 1  # a tie
-        assert answer["next_page"]
+        assert answer == msgspec.to_builtins(expected)
 
 
 @pytest.mark.parametrize(
@@ -114,21 +103,21 @@ def test_filtered_pages_hold_each_item_once(api, path, subject, version, count):
 
 
 def test_a_withdrawn_item_leaves_the_very_next_list(api):
-    store(api, item("brief", title="Yangtze basin precipitation", categories=["Brief"]))
+    deliver(api, item("brief", title="Yangtze basin precipitation", categories=["Brief"]))
     assert ids(get(api, "/recommendations", user_id="first", category="Brief")) == ["brief"]
-    store(api, item("brief", categories=["Brief"], withdrawn=True))
+    deliver(api, item("brief", categories=["Brief"], withdrawn=True))
     assert ids(get(api, "/recommendations", user_id="first", category="Brief")) == []
     best = ids(get(api, "/recommendations", user_id="sample-user-7"))[0]
     (event,) = get(api, "/items", item_id=best)["rows"]
-    store(api, event | {"withdrawn": True})
+    deliver(api, event | {"withdrawn": True})
     assert best not in ids(get(api, "/recommendations", user_id="sample-user-7"))
-    store(api, event)
+    deliver(api, event)
 
 
 @pytest.mark.parametrize("name", ODD_IDS)
 def test_any_id_can_be_asked_for_and_erased(api, name):
     tree = {"type": "reading", "reading_id": name, "plot_id": name, "dbh_cm": 20, "height_m": 15}
-    store(api, item(name), click(name, name, 0), question(name, "水稻稻瘟病怎么防治"), tree)
+    deliver(api, item(name), click(name, name, 0), question(name, "水稻稻瘟病怎么防治"), tree)
     assert get(api, "/users/sequence", user_id=name)["item_ids"] == [name]
     assert get(api, "/recommendations", user_id=name)["user_id"] == name
     assert len(get(api, "/items/similar", item_id=name)["items"]) == 10
@@ -186,7 +175,7 @@ def test_bodies_past_a_limit_are_refused_whole(api):
     assert post(json.dumps([click("flood", RAIN, 0)] * (MAX_BATCH + 1))) == (413, "body")
     assert post(b" " * (MAX_BODY_BYTES + 1)) == (413, "body")
     assert post(b" " * 2**16 for _ in range(70)) == (413, "body")  # with no length given
-    store(api, *(click("flood", SNOW, n) for n in range(MAX_BATCH)))
+    deliver(api, *(click("flood", SNOW, n) for n in range(MAX_BATCH)))
     assert api.store.rows("SELECT DISTINCT item_id FROM clicks WHERE user_id = 'flood'") == [
         (SNOW,)
     ]
@@ -222,28 +211,23 @@ def test_a_question_is_looked_up_as_it_is_typed_and_not_stored(api):
     other = get(api, "/questions/lookup", text="拖拉机的补贴怎么申请")
     assert (other["verdict"], other["answer"]) == ("new", None)
     assert get(api, "/overview")["stored"] == before
-    store(api, question("typed", "福寿螺的卵怎么清除"))
+    deliver(api, question("typed", "福寿螺的卵怎么清除"))
     found = get(api, "/questions/lookup", text="福寿螺的卵怎么清除？")
     assert found["candidates"][0]["question_id"] == "typed"
 
 
 def test_an_expert_settles_a_similar_match(api):
-    texts = [
-        "稻田里的福寿螺怎么消灭",
-        "稻田福寿螺太多了怎么处理好",
-        "福寿螺吃秧苗怎么办",
-        "福寿螺用什么药",
-    ]
-    store(api, *(question(f"snail-{n}", text) for n, text in enumerate(texts)))
+    texts = ["秧田稻蓟马怎么防治", "稻瘟病的早期症状"]
+    deliver(api, *(question(f"near-{n}", text) for n, text in enumerate(texts)))
 
     def queue():
-        rows = (row for page in pages(api, "/questions/review", k=2) for row in page["rows"])
+        rows = (row for page in pages(api, "/questions/review", k=1) for row in page["rows"])
         return [(row["text"], each["text"]) for row in rows for each in row["candidates"]]
 
     asked, earlier = waiting = next(each for each in queue() if each[0] in texts)
-    store(api, {"type": "pair", "text_a": asked, "text_b": earlier, "label": 1})
+    deliver(api, {"type": "pair", "text_a": asked, "text_b": earlier, "label": 1})
     assert waiting not in queue()
-    match = get(api, "/questions/match", question_id=f"snail-{texts.index(asked)}")
+    match = get(api, "/questions/match", question_id=f"near-{texts.index(asked)}")
     assert match["verdict"] == "duplicate"
 
 
@@ -258,7 +242,7 @@ def test_readings_and_pairs_are_scored_as_stored_ones_are_and_nothing_is_kept(ap
     pair = {"text_a": "水稻稻瘟病怎么防治？", "text_b": "稻瘟病的防治方法"}
     assert ok(api.post("/scores/pairs", json=pair))["results"][0]["verdict"] == "duplicate"
     assert get(api, "/overview")["stored"] == before
-    store(api, {"type": "reading", **readings[0]})
+    deliver(api, {"type": "reading", **readings[0]})
     assert same(get(api, "/scores", reading_id="asked"), soil)
 
 
@@ -297,7 +281,7 @@ def test_a_table_comes_back_with_its_answers(api):
 
 def test_the_overview_counts_what_is_applied(api):
     before = get(api, "/overview")
-    store(api, *(click("counted", RAIN, n) for n in range(7)))
+    deliver(api, *(click("counted", RAIN, n) for n in range(7)))
     after = eventually(lambda: (found := get(api, "/overview"))["lag"] == 0 and found)
     assert after["applied"] - before["applied"] == 7
     assert after["stored"]["clicks"] - before["stored"]["clicks"] == 7

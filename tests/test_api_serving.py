@@ -21,7 +21,7 @@ def test_a_new_home_has_private_keys_and_a_port_of_its_own(alone, tmp_path_facto
     assert alone.rows("keys", "--json") == [keys]
     assert keys["admin"] in alone("keys").stdout
     (other,) = Command(tmp_path_factory.mktemp("other")).rows("keys", "--json")
-    assert len({*keys.values(), *other.values()}) == 8
+    assert len({*keys.values(), *other.values()}) == 10
     assert [stat.S_IMODE(p.stat().st_mode) for p in alone.home.glob("api/*-key")] == [0o600] * 3
 
 

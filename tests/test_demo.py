@@ -1,14 +1,16 @@
 """The whole system, from a new home to answers, and the same again from its recorded log."""
 
+import re
 import signal
 import time
 
+import httpx
 import pytest
 
 from agristream import sample
 from agristream.local.postgres import Postgres
 from store.database import connect
-from tests.harness import Command, click, eventually, same
+from tests.harness import Command, bearer, click, eventually, ok, same
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,20 @@ def test_the_demo_shows_four_answers_from_trained_models_within_three_minutes(de
     ):
         assert expected in demo.output
     assert demo.seconds < 180
+    assert "#key=" not in demo.output and "The scheduler has" not in demo.output
     assert not demo.processes()
+
+
+def test_the_demo_that_stays_prints_a_link_that_signs_in(demo):
+    process = demo.start("demo")
+    eventually(lambda: "The scheduler has started" in process.output() or process.poll(), 180)
+    address, key = re.search(r"(http://\S+)#key=(\w+)", process.output()).groups()
+    with httpx.Client(base_url=address, headers=bearer(key), trust_env=False) as client:
+        assert "console/app.js" in client.get("/").text
+        assert ok(client.get("/v1/key")) == {"role": "admin"}
+        assert ok(client.get("/v1/questions/review"))["rows"]
+    assert demo.stop(process, signal.SIGINT) == 0
+    assert "Traceback" not in process.output()
 
 
 def by_name(row):

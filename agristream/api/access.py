@@ -8,6 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import get_args
+from urllib.parse import quote
 
 from agristream.local.server import Server
 from agristream.settings import Settings
@@ -48,6 +49,11 @@ def port(settings: Settings, *, free: bool) -> int:
 def address(host: str, port: int) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def console_link(address: str, key: str) -> str:
+    """A browser sends no fragment, so the key reaches no proxy's log."""
+    return f"{address}/#key={quote(key, safe='')}"
 
 
 def _folder(settings: Settings) -> Path:

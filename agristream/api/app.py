@@ -21,6 +21,7 @@ from agristream.api.routes import (
     tables,
     users,
 )
+from agristream.console import console
 from schemas.bodies import Role
 
 _OPEN = [operations.live, operations.ready]
@@ -61,7 +62,7 @@ def document() -> Response[bytes]:
 
 def create_app(backend: Backend, keys: dict[Role, str]) -> Litestar:
     return Litestar(
-        [*_routers(), document],
+        [*_routers(), document, console],
         state=State({"backend": backend, "keys": keys}),
         request_class=Call,
         response_headers=PRIVATE,

@@ -23,7 +23,7 @@ from schemas.requests import MAX_K, Filters, ListRequest
 from schemas.results import Page, RecommendedItem
 from store import browsing, clicks
 from store.database import Connection
-from streams import paging, sequences
+from streams import metrics, paging, sequences
 from streams.recommendations import Recommender, _fields
 
 if TYPE_CHECKING:
@@ -110,9 +110,9 @@ class Lists(Recommender):
         for ((version, model), filters, k), group in groups.items():
             askers, histories, barred = zip(*group, strict=True)
             self._used.add(model)
-            ranked = model.recommend(
-                catalogue, histories, barred, k + 1, catalogue.allowed(filters)
-            )
+            allowed = catalogue.allowed(filters)
+            with metrics.INFERENCE["recommender"].time():
+                ranked = model.recommend(catalogue, histories, barred, k + 1, allowed)
             for asked, items in zip(askers, ranked, strict=True):
                 pages[asked] = _first_page(asked, version, items, len(items) > k)
         return pages

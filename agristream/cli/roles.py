@@ -43,7 +43,7 @@ def worker() -> None:
 
 @app.command()
 def serve() -> None:
-    """Answer HTTP requests under /v1, until stopped."""
+    """Answer HTTP requests under /v1 and serve the console, until stopped."""
     from agristream.commands import roles
 
     roles.serve()
@@ -51,7 +51,7 @@ def serve() -> None:
 
 @app.command()
 def keys(json: Json = False) -> None:
-    """Print the API's address and its read, write and admin keys."""
+    """Print the API's address, its keys, and a link that opens the console signed in."""
     from agristream.commands import roles
 
     roles.show_keys(json)

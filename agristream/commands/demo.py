@@ -8,13 +8,14 @@ import msgspec
 from rich.table import Table
 
 from agristream import sample
+from agristream.api import access
 from agristream.commands import roles
 from agristream.commands.models import train_one
 from agristream.commands.scheduler import scheduling
 from agristream.commands.status import look
 from agristream.monitoring import monitored
 from agristream.services import Services, services
-from agristream.settings import read_settings
+from agristream.settings import Settings, read_settings
 from agristream.terminal import progress, say, screen
 from models import NAMES
 from schemas.decoding import Decoder
@@ -32,6 +33,8 @@ R = TypeVar("R")
 
 _VISITOR, _VIEWED = "sample-visitor", ["sample-item-1", "sample-item-6", "sample-item-10"]
 _QUESTION = {"question_id": "sample-new-question", "text": "老师好，稻子发生纹枯病该咋治？"}
+# For the console's queue, in which an expert decides.
+_NEARLY_ASKED = ("早稻纹枯病怎么防治", "秧田稻蓟马怎么防治", "稻瘟病的早期症状", "晚稻二化螟咋治")
 _SOIL = {"nitrogen": 135, "phosphorus": 14, "potassium": 95, "organic_matter": 29, "ph": 5.9}
 _TREE = {"species": "Abies nephrolepis", "dbh_cm": 24}
 _FRESH: list[dict[str, Any]] = [
@@ -40,6 +43,10 @@ _FRESH: list[dict[str, Any]] = [
         for day, item in enumerate(_VIEWED, 1)
     ),
     {"type": "question", **_QUESTION},
+    *(
+        {"type": "question", "question_id": f"sample-near-question-{number}", "text": text}
+        for number, text in enumerate(_NEARLY_ASKED)
+    ),
     {"type": "reading", "reading_id": "sample-new-soil", **_SOIL},
     {"type": "reading", "reading_id": "sample-new-tree", **_TREE},
 ]
@@ -66,14 +73,23 @@ def run(once: bool) -> None:
             for name in NAMES:
                 if registry.live_version(connection, name) is None:
                     train_one(connection, name, "default", settings)
-            say("Streaming a new visitor, question, soil test and tree")
+            say("Streaming a new visitor, questions, a soil test and a tree")
             _stream(running, worker, _FRESH)
             _show(running.broker, {e["item_id"]: e["title"] for e in history if "title" in e})
             if not once:
-                say(f"Running until Ctrl-C, with the API at {api.address}/v1")
-                say(f"For its keys: AGRISTREAM_HOME={settings.home} agristream keys")
+                _invite(settings, api.address)
                 with suppress(KeyboardInterrupt), scheduling(settings, running.database_url):
                     roles.supervise(running, worker, api)
+
+
+def _invite(settings: Settings, address: str) -> None:
+    """A key from the settings may open more than the demo, so only the home's own is printed."""
+    link = access.console_link(address, access.keys(settings)["admin"])
+    link = address if settings.admin_key else link
+    screen.print(f"\nOpen the console: {link}", style="bold", soft_wrap=True)
+    say(
+        f"Running until Ctrl-C. For the API's keys: AGRISTREAM_HOME={settings.home} agristream keys"
+    )
 
 
 def _refuse_real_data(connection: Connection, broker: Broker) -> None:

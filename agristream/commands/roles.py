@@ -50,7 +50,8 @@ def api(settings: Settings) -> Iterator["Api"]:
 
     check_device(settings)
     with Api(settings) as serving:
-        say(f"The API is at {serving.address}/v1; `agristream keys` prints its keys")
+        say(f"The API is at {serving.address}/v1, and the console at {serving.address}/")
+        say("`agristream keys` prints their keys")
         yield serving
 
 
@@ -91,6 +92,7 @@ def show_keys(as_json: bool) -> None:
     settings = read_settings()
     address = access.address(settings.api_host, access.port(settings, free=False))
     shown = {"address": address} | {str(role): key for role, key in access.keys(settings).items()}
+    shown["console"] = access.console_link(address, shown["admin"])
     lines = (f"{name:8}{value}".encode() for name, value in shown.items())
     write_lines([msgspec.json.encode(shown)] if as_json else lines)
 
