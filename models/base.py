@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
+from models.gpu import Rows
 from models.training import Run
 from schemas.errors import TooLittleData
 
@@ -56,6 +57,12 @@ def require(split: Split[Any], what: str) -> None:
             f"too few {what}: {len(split.train)} to learn from and {len(split.held_out)} to "
             f"hold out, where each needs {_MIN_ROWS}"
         )
+
+
+def errors_of_the_mean(values: Floats) -> Floats:
+    """The squared error of each, were it guessed as the mean of the others."""
+    errors: Floats = (values - values.mean()) * len(values) / (len(values) - 1)
+    return errors**2
 
 
 def beats(challenger: Floats, rival: Floats) -> bool:
@@ -107,8 +114,13 @@ class TrainedModel(ABC, Generic[Data, Spec]):
         """The same for a guess that knows nothing, if the baseline knows more."""
         return None
 
+    @classmethod
+    @abstractmethod
+    def local_losses(cls, data: Data, rows: Rows) -> Floats:
+        """For these held-out rows, of a guess that knows only what is usual among the others."""
+
     def refit(self, data: Data, run: Run) -> None:
-        """Having passed the gate, learn from the held-out rows too, if `train` has not."""
+        """Having faced the gate, learn from the held-out rows too, if `train` has not."""
 
     @property
     def left_out(self) -> list[str]:

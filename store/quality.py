@@ -66,7 +66,10 @@ def losses(connection: Connection, version: str, newest: int) -> Losses:
 def clicks(
     connection: Connection, fallback: str, since: datetime, until: datetime | None = None
 ) -> list[Clicks]:
-    """Each click goes to the version that served its user at its timestamp."""
+    """Each click goes to the version that served its user at its timestamp.
+
+    One on another version's list, which a page still showed, says nothing of either.
+    """
     rows = connection.execute(
         f"""WITH periods AS (
                 SELECT array_agg(at ORDER BY number) AS starts,
@@ -91,7 +94,9 @@ def clicks(
             users AS (
                 SELECT version, sum(clicks)::float AS x,
                        coalesce(sum(clicks) FILTER (WHERE source = version), 0)::float AS y
-                FROM served GROUP BY version, user_id)
+                FROM served
+                WHERE (source <> version AND starts_with(source, 'recommender-')) IS NOT TRUE
+                GROUP BY version, user_id)
             SELECT version, count(*), sum(x)::bigint, sum(y)::bigint,
                    greatest(0, sum(y * y) - 2 * sum(y) / sum(x) * sum(x * y)
                                + (sum(y) / sum(x)) ^ 2 * sum(x * x))

@@ -1,5 +1,6 @@
 """Whether a challenger may go live. Losses are of held-out rows, and are compared in pairs."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -41,9 +42,10 @@ def lead(losses: Floats, trivial: Floats) -> float:
 
 
 def first(challenger: Floats, rivals: list[Rival]) -> Decision:
-    """With no good model to lose, a standard error over each rival will do."""
+    """With no good model to lose, a standard error over each rival will do, if rows are many."""
+    margin = _standard_error if len(challenger) >= _NEWEST_ROWS else _margin
     made = [
-        Comparison(name, "all", len(gain), float(gain.mean()), _standard_error(gain))
+        Comparison(name, "all", len(gain), float(gain.mean()), margin(gain))
         for name, losses in rivals
         for gain in [losses - challenger]
     ]
@@ -52,37 +54,44 @@ def first(challenger: Floats, rivals: list[Rival]) -> Decision:
 
 
 def against(
-    challenger: Floats, champion: Champion, trivial: Rival, marks: NDArray[np.int64]
+    challenger: Floats,
+    champion: Champion,
+    trivial: Rival,
+    marks: NDArray[np.int64],
+    local: Callable[[Rows], Floats],
 ) -> Decision:
+    """`local` gives the losses of a trivial guess that is made for just those rows."""
     every = np.argsort(marks, kind="stable")
-    new = every[marks[every] > champion.mark]
+    old, new = np.split(every, [np.count_nonzero(marks <= champion.mark)])
     new = new if len(new) >= _FEWEST else every
     newest = new[-max(_NEWEST_ROWS, int(_NEWEST_SHARE * len(new))) :]
+    parts = {"all": every, "new": new, "newest": newest}
 
-    def compare(rival: Rival, on: str, rows: Rows, losses: Floats = challenger) -> Comparison:
-        gain = (rival.losses - losses)[rows]
-        return Comparison(rival.name, on, len(rows), float(gain.mean()), _margin(gain))
+    def compare(name: str, on: str, theirs: Floats, ours: Floats = challenger) -> Comparison:
+        gain = theirs - ours[parts[on]]
+        return Comparison(name, on, len(gain), float(gain.mean()), _margin(gain))
 
-    made = overall, lately, last, sense_lately, sense_last = [
-        compare(champion.rival, "all", every),
-        compare(champion.rival, "new", new),
-        compare(champion.rival, "newest", newest),
-        compare(trivial, "new", new),
-        compare(trivial, "newest", newest),
-    ]
-    # Junk that is followed by sound rows passes the test of the newest, but thins the lead.
-    thin = sense_lately.gain < _KEPT_LEAD * champion.lead * trivial.losses[new].mean()
+    (holder, held), late = champion.rival, ("new", "newest")
+    overall, lately, last = (compare(holder, on, held[rows]) for on, rows in parts.items())
+    sense = [compare(trivial.name, on, trivial.losses[parts[on]]) for on in late]
+    # A batch with a mix of its own teaches that mix even if its labels are shuffled.
+    local_sense = [compare("a guess from those rows alone", on, local(parts[on])) for on in late]
+    harmless = len(old) >= _FEWEST and challenger[old].mean() <= held[old].mean()
+    senseless = [each for each in [sense[1], *([] if harmless else local_sense)] if not _wins(each)]
+    # Junk among sound rows passes those tests, but thins the lead.
+    thin = sense[0].gain < _KEPT_LEAD * champion.lead * trivial.losses[new].mean()
+
     reason = None
     if not _wins(overall) and not _wins(lately):
         reason = _refusal("is not clearly better than", lately)
-    elif not _wins(sense_last):
-        reason = _refusal("is not clearly better than", sense_last) + ": those may be junk"
+    elif senseless:
+        reason = _refusal("is not clearly better than", senseless[0]) + ": those may be junk"
     elif last.gain < -last.margin:
         reason = _refusal("is clearly worse than", last)
-    elif thin and not _wins(compare(trivial, "new", new, champion.rival.losses)):
-        words = f"has less than a third of the lead that {champion.rival.name} had over"
-        reason = _refusal(words, sense_lately) + ": many of those may be junk"
-    return Decision(reason, made)
+    elif thin and not _wins(compare(trivial.name, "new", trivial.losses[new], held)):
+        words = f"has less than a third of the lead that {holder} had over"
+        reason = _refusal(words, sense[0]) + ": those may be partly junk, or follow a new rule"
+    return Decision(reason, [overall, lately, last, *sense, *local_sense])
 
 
 def _wins(comparison: Comparison) -> bool:

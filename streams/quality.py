@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from itertools import groupby
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from models.recommender.fallback import VERSION as FALLBACK
 from schemas.events import Reading
@@ -148,14 +149,15 @@ def _click_through(counted: Clicks) -> ClickThrough:
 
 
 def _last_trial(connection: Connection) -> Trial | None:
+    """Since its last change of share: pooling times of unequal shares would favour one arm."""
     history = switches.history(connection, "recommender")
     periods = [
         (arms, next(group).at)
-        for arms, group in groupby(history, lambda each: (each.serving.version, each.serving.trial))
+        for arms, group in groupby(history, lambda each: replace(each.serving, pinned=False))
     ]
     until = None
-    for (version, tried), since in reversed(periods):
-        if version and tried:
+    for arms, since in reversed(periods):
+        if (version := arms.version) and (tried := arms.trial):
             found = {c.version: c for c in quality.clicks(connection, FALLBACK, since, until)}
             control, trial = (
                 _click_through(found.get(arm, Clicks(arm, 0, 0, 0, 0))) for arm in (version, tried)

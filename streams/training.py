@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version as release
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import torch
 
 from models.base import Floats, TrainedModel, model_class
 from models.training import Report, Run, choose_device
-from schemas.errors import AgristreamError, ModelError, TooLittleData
+from schemas.errors import AgristreamError, ModelError, RequestError, TooLittleData
 from store import extents, registry, runs, switches
 from store.database import Connection, DatabaseError, snapshot
 from store.extents import Extent
@@ -46,18 +47,21 @@ def train(
     progress: Report,
     pretrained: str | None = None,
     cause: runs.Cause = "command",
+    after: str | None = None,
 ) -> Trained:
     """Every model is stored, but only a default variant that passes goes live.
 
-    It waits for its turn, and is recorded whatever becomes of it.
+    It waits for its turn, and is recorded whatever becomes of it. With `after`, it learns only
+    from what came after that version was trained.
     """
     run = Run(choose_device(device), report=progress, pretrained=pretrained)
     with runs.turn(connection, name, wait=True):
+        floor = _floor(connection, name, after)
         number, start, extent = runs.start(connection, name, variant, cause), time.monotonic(), None
         try:
             with snapshot(connection):
-                extent = extents.measure(connection, name)
-                occasion = _read(connection, name)
+                extent = extents.measure(connection, name, floor)
+                occasion = _read(connection, name, floor)
             model, report = _contest(connection, name, variant, occasion, extent, run)
             report.seconds = round(time.monotonic() - start, 1)
             artifact = model.save()
@@ -80,7 +84,7 @@ def train(
 def assess(connection: Connection, name: str, device: str) -> tuple[str, int, dict[str, float]]:
     """The measure, how many rows are held out, and the baseline's and the live model's loss."""
     with snapshot(connection):
-        (data, _), live, seen = _read(connection, name)
+        (data, _), live, seen = _read(connection, name, _floor(connection, name))
     if live is None:
         raise ModelError(f"no {name} model is live: run `agristream train {name}`")
     if seen:
@@ -91,15 +95,25 @@ def assess(connection: Connection, name: str, device: str) -> tuple[str, int, di
     return kind.loss_name, len(data.held_out), {k: float(v.mean()) for k, v in losses.items()}
 
 
-def _read(connection: Connection, name: str) -> _Occasion:
+def _read(connection: Connection, name: str, floor: int) -> _Occasion:
     live = registry.live_version(connection, name)
     champion = registry.find(connection, live) if live else None
     if champion and name == "recommender":
         with suppress(TooLittleData):
-            mark = champion.report.extent.mark
-            return _Occasion(training_data.read(connection, name, mark), champion, False)
+            stored = training_data.read(connection, name, champion.report.extent)
+            return _Occasion(stored, champion, False)
     seen = champion is not None and name == "recommender"
-    return _Occasion(training_data.read(connection, name), champion, seen)
+    return _Occasion(training_data.read(connection, name, floor=floor), champion, seen)
+
+
+def _floor(connection: Connection, name: str, after: str | None = None) -> int:
+    """The mark up to which readings are left out. A version hands it on to its challengers."""
+    if after is None:
+        live = registry.live_version(connection, name)
+        return registry.find(connection, live).report.extent.floor if live else 0
+    if (found := registry.find(connection, after)).name != name or name not in ("crop", "height"):
+        raise RequestError("--after is for crop and height, and names a version of that model")
+    return found.report.extent.mark
 
 
 def _losses(connection: Connection, version: str, data: Any, device: str) -> Floats:
@@ -119,7 +133,7 @@ def _contest(
         # A starter that suits this platform's oldest rows is a good model, and can be lost.
         oldest = np.argsort(marks, kind="stable")[: max(50, len(marks) // 4)]
         if lead := gate.lead(rivals[0].losses[oldest], guessed[oldest]):
-            champion = Champion(rivals[0], 0, lead)
+            champion = Champion(rivals[0], int(marks[oldest].max()), lead)
     if live and not seen:
         rivals.append(Rival(live.version, _losses(connection, live.version, data, run.device.type)))
         champion = Champion(rivals[-1], live.report.extent.mark, live.report.lead)
@@ -128,12 +142,15 @@ def _contest(
     if not np.isfinite(losses := model.losses(data)).all():
         raise ModelError("training diverged: the held-out loss is not a number")
     reason, comparisons = (
-        gate.against(losses, champion, trivial, marks) if champion else gate.first(losses, rivals)
+        gate.against(losses, champion, trivial, marks, partial(kind.local_losses, data))
+        if champion
+        else gate.first(losses, rivals)
     )
     if live and seen:
         reason = f"too few clicks have come since {live.version} was trained to compare them on"
-    if reason is None:
-        model.refit(data, run)
+    model.refit(data, run)  # a refused one too, which may be promoted by hand
+    if not all(each.isfinite().all() for each in model.network.parameters()):
+        raise ModelError("training diverged: some weights are not numbers")
     return model, registry.Report(
         loss_name=kind.loss_name,
         loss=float(losses.mean()),

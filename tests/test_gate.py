@@ -11,7 +11,7 @@ from streams.gate import Champion, Rival
 OLD = 400  # rows that came before the champion was trained
 
 
-def reason(*stretches, lead=0.4, seed=0):
+def reason(*stretches, lead=0.4, seed=0, local=1.0):
     """Each stretch has rows, and the challenger's and the champion's loss; the trivial one is 1."""
     rng, counts = np.random.default_rng(seed), [count for count, *_ in stretches]
     ours, theirs = np.repeat([losses for _, *losses in stretches], counts, 0).T
@@ -20,7 +20,10 @@ def reason(*stretches, lead=0.4, seed=0):
     )
     order = rng.permutation(len(ours))  # held-out rows come in the order of their keys
     champion = Champion(Rival("champion", theirs[order]), OLD, lead)
-    return gate.against(ours[order], champion, Rival("trivial", trivial[order]), order + 1).reason
+    guess = Rival("trivial", trivial[order])
+    return gate.against(
+        ours[order], champion, guess, order + 1, lambda rows: local * guess.losses[rows]
+    ).reason
 
 
 def test_a_first_model_needs_a_standard_error_over_each_rival():
@@ -51,6 +54,11 @@ def test_what_passes(stretches, refusal):
     assert refusal in found if refusal else found is None
 
 
+def test_learning_only_a_batchs_own_mix_passes_only_if_it_does_no_harm():
+    assert "from those rows alone" in reason((OLD, 0.6, 0.5), (200, 0.5, 2), local=0.5)
+    assert reason((OLD, 0.45, 0.5), (200, 0.5, 2), local=0.5) is None
+
+
 def test_an_equal_challenger_seldom_passes_by_luck():
     passed = sum(reason((OLD, 0.5, 0.5), (200, 0.5, 0.5), seed=n) is None for n in range(400))
     assert 0 < passed < 40
@@ -60,5 +68,11 @@ def test_an_equal_challenger_seldom_passes_by_luck():
 def test_a_copy_of_the_champion_never_passes(losses, mark):
     losses = np.array(losses)
     champion = Champion(Rival("champion", losses), mark, 0.1)
-    found = gate.against(losses, champion, Rival("trivial", losses + 1), np.arange(len(losses)))
+    found = gate.against(
+        losses,
+        champion,
+        Rival("trivial", losses + 1),
+        np.arange(len(losses)),
+        lambda rows: losses[rows] + 1,
+    )
     assert "not clearly better than champion" in found.reason

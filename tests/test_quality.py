@@ -82,6 +82,16 @@ def test_click_through_is_counted_by_version_and_a_better_arm_is_told(store):
     assert 0 < found.split.difference.low < 0.2 < found.split.difference.high
 
 
+def test_a_new_share_starts_the_comparison_anew_and_a_stale_list_counts_for_no_one(store):
+    split(store, "recommender-2", (0.1, 0.1), 50)
+    serving = Serving("recommender-1", trial="recommender-2", share=0.999)
+    switches.add(store.connection, "recommender", "split", serving)
+    at = {"timestamp": now(store.connection).isoformat()}
+    store.replay(click("u", n, 0, recommendation_id=f"recommender-{n}:x", **at) for n in (1, 2))
+    found = quality.report(store.connection).split
+    assert (found.control.clicks, found.trial.clicks, found.trial.followed) == (0, 1, 1)
+
+
 def test_the_interval_of_two_equal_arms_holds_zero_nineteen_times_in_twenty(store):
     missed = 0
     for seed in range(100):

@@ -63,6 +63,9 @@ def test_clicks_that_came_before_their_items_get_another_try(store):
     assert cause(store, "recommender") is None
     store.replay([item("i0")])
     assert cause(store, "recommender") == "first"
+    ran(store, "promoted", "recommender")
+    store.replay([item("i1")])
+    assert cause(store, "recommender") == "growth"
 
 
 def test_drift_brings_a_training_forward_and_sound_outcomes_do_not(store):
@@ -91,7 +94,7 @@ def test_a_missed_time_of_the_schedule_is_made_up_once_and_skipped_without_news(
     said = command("scheduler", "--once").stderr
     assert "crop skipped: nothing new has arrived" in said
     assert "height is left alone" in said
-    assert "crop is not due: 0 new labels of 100" in command("scheduler", "--once").stderr
+    assert "crop is not due: 0 new labels, where 100" in command("scheduler", "--once").stderr
     assert outcomes(store) == [("growth", "refused"), ("schedule", "skipped")]
     assert "nothing new" in command("models", "runs", "crop").stdout
     command.env["AGRISTREAM_SCHEDULE_CROP"] = "daily"
@@ -143,6 +146,15 @@ def test_a_job_killed_in_training_or_in_publication_leaves_the_old_model(store, 
     assert (registry.live_version(db, "crop"), store.export("scores")) == (old, answers)
     assert "its last training failed" in command("scheduler", "crop", "--once").stderr
     assert outcomes(store) == [("first", "failed")] * 2
+
+
+def test_a_scheduler_that_is_stopped_ends_its_job_and_closes_the_run(store, command):
+    store.replay(soils(0, 400))
+    scheduler = command.start("scheduler", "crop")
+    eventually(lambda: outcomes(store) == [("first", "running")], 120)
+    job = job_of(scheduler)
+    assert (command.stop(scheduler), job.is_running()) == (0, False)
+    assert outcomes(store) == [("first", "failed")]
 
 
 @pytest.mark.parametrize("role", ["scheduler", "train"])

@@ -16,8 +16,8 @@ from tests.versions import ITEMS, soils
 SOILS = fields.soils(random.Random(0), 400)
 
 
-def train(store, name, variant="default"):
-    return training.train(store.connection, name, variant, "auto", lambda *_: None)
+def train(store, name, variant="default", **more):
+    return training.train(store.connection, name, variant, "auto", lambda *_: None, **more)
 
 
 def test_readings_that_waited_are_scored_when_the_first_model_arrives(store):
@@ -83,6 +83,41 @@ def test_a_flood_of_shuffled_labels_does_not_displace_a_good_model(store):
     assert runs.recent(store.connection)[0].detail == why
 
 
+@pytest.mark.parametrize(
+    ("name", "outcome", "make", "wanted"),
+    [
+        ("crop", "crop", fields.soils, lambda row: row["crop"] in ("soybean", "peanut", "millet")),
+        ("height", "height_m", fields.trees, lambda row: row["dbh_cm"] < 10),
+    ],
+)
+def test_nor_does_a_shuffled_batch_with_a_mix_of_its_own(store, name, outcome, make, wanted):
+    store.replay(make(random.Random(0), 700))
+    assert train(store, name).live
+    batch = [row for row in make(random.Random(1), 1_600) if wanted(row)]
+    labels = random.Random(0).sample([row[outcome] for row in batch], len(batch))
+    store.replay(
+        {**row, outcome: label, "reading_id": f"b{n}", "plot_id": f"b{row['plot_id']}"}
+        for n, (row, label) in enumerate(zip(batch, labels, strict=True))
+    )
+    assert "may be junk" in train(store, name).detail
+
+
+def test_after_a_change_of_rule_the_past_can_be_left_out_for_good(store):
+    store.replay(soils(0, 1_000))
+    old = train(store, "crop").version
+    store.replay(soils(1, 300, lambda crop: {"rice": "wheat", "wheat": "rice"}.get(crop, crop)))
+    trained = train(store, "crop", after=old)
+    assert (trained.outcome, trained.report.extent.rows) == ("promoted", 300)
+    assert training.assess(store.connection, "crop", "cpu")[1] == trained.report.held_out_rows
+
+
+def test_clicks_that_waited_for_their_items_count_as_new(store):
+    store.replay(ITEMS[:60] + catalogue.clicks(random.Random(0), ITEMS, 400))
+    assert train(store, "recommender").live
+    store.replay(ITEMS)
+    assert train(store, "recommender").live
+
+
 def test_no_training_undoes_a_rollback(store):
     switching.promote(store.connection, first := versions.add(store.connection, "crop"))
     switching.promote(store.connection, versions.add(store.connection, "crop"))
@@ -103,7 +138,7 @@ def test_a_recommender_is_judged_on_unlearned_clicks_and_then_learns_them_all(st
         training.assess(store.connection, "recommender", "cpu")
 
     store.replay([click(f"bot{n % 400}", rng.choice(ITEMS)["item_id"], n) for n in range(2_400)])
-    mark = registry.find(store.connection, good).report.extent.mark
-    held = training_data.read(store.connection, "recommender", mark).data.keys
+    extent = registry.find(store.connection, good).report.extent
+    held = training_data.read(store.connection, "recommender", extent).data.keys
     assert len(held) > 100 and all(user.startswith("bot") for user in held)
     assert train(store, "recommender").outcome == "refused"

@@ -25,11 +25,17 @@ def train(
     variant: Annotated[
         Variant, typer.Option(help="A paper variant waits for `models promote`.")
     ] = Variant.default,
+    after: Annotated[
+        str | None,
+        typer.Option(help="A crop or height version: learn only from readings that came later."),
+    ] = None,
 ) -> None:
     """Train on the stored events. A model that passes the gate goes live."""
     from agristream.commands import models as commands
 
-    commands.train([str(name) for name in models or NAMES], str(variant))
+    if after and len(models or NAMES) != 1:
+        raise RequestError("--after needs one model, as in `train crop --after crop-3`")
+    commands.train([str(name) for name in models or NAMES], str(variant), after)
 
 
 @app.command()

@@ -11,11 +11,11 @@ from store import registry, runs
 from store.database import Connection
 
 
-def train(names: Sequence[str], variant: str) -> None:
+def train(names: Sequence[str], variant: str, after: str | None) -> None:
     settings = read_settings()
     with database(settings) as connection:
         for name in dict.fromkeys(names):
-            train_one(connection, name, variant, settings)
+            train_one(connection, name, variant, settings, after)
 
 
 def epochs_shown(bar: Bar) -> Callable[[int, int, float], None]:
@@ -26,7 +26,9 @@ def epochs_shown(bar: Bar) -> Callable[[int, int, float], None]:
     return report
 
 
-def train_one(connection: Connection, name: str, variant: str, settings: Settings) -> None:
+def train_one(
+    connection: Connection, name: str, variant: str, settings: Settings, after: str | None = None
+) -> None:
     with runs.turn(connection, name) as free:
         say(f"Training {name}" + ("" if free else ", after the training that is under way"))
     try:
@@ -34,7 +36,13 @@ def train_one(connection: Connection, name: str, variant: str, settings: Setting
             from streams import training  # with PyTorch, which takes seconds
 
             version, outcome, why, report = training.train(
-                connection, name, variant, settings.device, epochs_shown(bar), settings.encoder
+                connection,
+                name,
+                variant,
+                settings.device,
+                epochs_shown(bar),
+                settings.encoder,
+                after=after,
             )
     except TooLittleData as reason:
         say(f"{name} skipped: {reason}")

@@ -28,9 +28,9 @@ def _scheduler(settings: Settings, url: str, names: Sequence[str]) -> Scheduler:
 
 
 @contextmanager
-def scheduling(settings: Settings, url: str) -> Iterator[None]:
+def scheduling(settings: Settings, url: str, names: Sequence[str] = NAMES) -> Iterator[None]:
     """On a thread. Leaving ends the training in hand."""
-    scheduler = _scheduler(settings, url, NAMES)
+    scheduler = _scheduler(settings, url, names)
     thread = threading.Thread(target=scheduler.run, name=WORKER_THREAD, daemon=True)
     thread.start()
     say("The scheduler has started")
@@ -38,7 +38,7 @@ def scheduling(settings: Settings, url: str) -> Iterator[None]:
         yield
     finally:
         scheduler.stopping.set()
-        thread.join(2)
+        thread.join(3)
 
 
 def run(names: Sequence[str], once: bool) -> None:
@@ -50,6 +50,5 @@ def run(names: Sequence[str], once: bool) -> None:
         return
     with suppress(KeyboardInterrupt), monitored(settings, "scheduler"), ExitStack() as stack:
         url = patiently(lambda: stack.enter_context(database_url(settings)))
-        scheduler = _scheduler(settings, url, names)
-        say("The scheduler has started")
-        scheduler.run()
+        stack.enter_context(scheduling(settings, url, names))
+        threading.Event().wait()

@@ -23,6 +23,7 @@ from models.crop.blend import Blend, Ranked
 from models.crop.features import Encoding
 from models.crop.paper import features as paper
 from models.crop.paper import network as paper_network
+from models.gpu import Rows
 from models.members import FOLDS, numbered, unseen_rows
 from models.training import Run
 from schemas.errors import TooLittleData
@@ -161,6 +162,13 @@ class Model(TrainedModel[Data, Spec]):
         crops = crops_of(data.train + data.held_out)
         shares = frequencies(labels_of(data.train, crops), len(crops), len(data.held_out))
         return log_losses(shares, labels_of(data.held_out, crops))
+
+    @classmethod
+    def local_losses(cls, data: Data, rows: Rows) -> Floats:
+        labels = numbered(level(data.held_out[row].crop or "") for row in rows)
+        others = np.bincount(labels)[labels] - 1
+        losses: Floats = -np.log((others + 0.5) / (len(labels) - 1 + (labels.max() + 1) / 2))
+        return losses
 
     def _rank(self, table: Table) -> Ranked:
         columns, encoding = self.spec.columns, self.spec.encoding

@@ -15,8 +15,9 @@ import msgspec
 import numpy as np
 import torch
 
-from models.base import Floats, Split, TrainedModel, hold_out
+from models.base import Floats, Split, TrainedModel, errors_of_the_mean, hold_out
 from models.columns import Columns, Row, Table
+from models.gpu import Rows
 from models.height import features, published
 from models.height.curve import BREAST_HEIGHT_M, Curve
 from models.height.network import Network, Trees, partly_known, train
@@ -148,6 +149,10 @@ class Model(TrainedModel[Data, Spec]):
         mean = features.sizes(data.train)[1].mean()
         errors: Floats = (mean - features.sizes(data.held_out)[1]) ** 2
         return errors
+
+    @classmethod
+    def local_losses(cls, data: Data, rows: Rows) -> Floats:
+        return errors_of_the_mean(features.sizes(data.held_out)[1][rows])
 
     def _stand(self, asked: Sequence[Reading], known: Sequence[Reading]) -> _Stand:
         assert self.spec.columns

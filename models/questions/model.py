@@ -24,7 +24,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from models.base import Artifact, Floats, Split, TrainedModel, hold_out
+from models.base import Artifact, Floats, Split, TrainedModel, errors_of_the_mean, hold_out
 from models.gpu import Rows
 from models.questions import guards, network, starter
 from models.questions.aligner import network as aligner
@@ -173,6 +173,10 @@ class Model(TrainedModel[Data, Spec]):
         share = np.mean([each.same for each in data.train])
         errors: Floats = share - np.array([each.same for each in data.held_out])
         return errors**2
+
+    @classmethod
+    def local_losses(cls, data: Data, rows: Rows) -> Floats:
+        return errors_of_the_mean(np.array([data.held_out[row].same for row in rows], dtype=float))
 
     def save(self) -> Artifact:
         """In half precision."""

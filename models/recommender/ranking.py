@@ -124,9 +124,19 @@ class Ranker(TrainedModel[Data, Spec]):
 
     @classmethod
     def baseline_losses(cls, data: Data) -> Floats:
-        users = Counter(item for each in data.train for item in set(each))
-        popular = Popular(users, data.catalogue)
-        return _losses([popular.recommend(set(each[:-1])) for each in data.held_out], data.held_out)
+        return _popular_losses(data.catalogue, data.train, data.held_out)
+
+    @classmethod
+    def local_losses(cls, data: Data, rows: Rows) -> Floats:
+        held_out = [data.held_out[row] for row in rows]
+        return _popular_losses(data.catalogue, [each[:-1] for each in held_out], held_out)
+
+
+def _popular_losses(
+    catalogue: Catalogue, counted: Sequence[History], held_out: Sequence[History]
+) -> Floats:
+    popular = Popular(Counter(item for each in counted for item in set(each)), catalogue)
+    return _losses([popular.recommend(set(each[:-1])) for each in held_out], held_out)
 
 
 def last_discovery(history: Sequence[Hashable]) -> int:

@@ -48,8 +48,14 @@ def _main() -> None:
     logging.getLogger("gensim").setLevel(logging.CRITICAL)
     job = msgspec.json.decode(sys.stdin.buffer.readline(), type=Job)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    try:
+        _train(job)
+    except (AgristreamError, DatabaseError):
+        sys.exit(1)  # the run's record says why, or else the parent makes one
+
+
+def _train(job: Job) -> None:
     with (
-        suppress(AgristreamError, DatabaseError),  # the run's record says what happened
         connect(job.database_url, job.parent) as connection,
         runs.turn(connection, job.name) as ours,
     ):

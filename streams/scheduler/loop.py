@@ -26,7 +26,7 @@ class Scheduler:
     def __init__(self, url: str, plans: Sequence[Plan], device: str, encoder: str | None) -> None:
         self._url, self._plans, self._device, self._encoder = url, plans, device, encoder
         self._since: datetime | None = None
-        self._rows: dict[str, int] = {}
+        self._sizes: dict[str, tuple[int, int]] = {}
         self._looking = 0.0
         self.stopping = threading.Event()
 
@@ -62,7 +62,7 @@ class Scheduler:
             if due.cause is None or (patient and loading):
                 return due.why
             after = runs.newest(connection, plan.name)
-            if due.cause == "schedule" and not due.news:
+            if due.cause == "schedule" and not due.news and not due.new_items:
                 number = runs.start(connection, plan.name, "default", due.cause)
                 runs.end(connection, number, "skipped", "nothing new has arrived", due.learned)
                 return _told(runs.recent(connection, plan.name, 1)[0])
@@ -74,9 +74,9 @@ class Scheduler:
 
     def _is_loading(self, name: str, due: Due) -> bool:
         """A model of the first part of a bulk load would be out of date at once."""
-        rows, before = due.learned.rows + due.news, self._rows.get(name, 0)
-        self._rows[name] = rows
-        return rows > before * (1 + _LOADING)
+        sizes = due.learned.rows + due.news, due.learned.item_mark + due.new_items
+        before, self._sizes[name] = self._sizes.get(name, (0, 0)), sizes
+        return any(new > old * (1 + _LOADING) for old, new in zip(before, sizes, strict=True))
 
     def _work(self, wanted: job.Job) -> int:
         with job.start(wanted) as process:
@@ -91,6 +91,8 @@ class Scheduler:
     def _conclude(
         self, connection: Connection, name: str, cause: runs.Cause, after: int | None, status: int
     ) -> runs.Run | str:
+        if status:
+            time.sleep(0.2)  # for the server to see that its connection has gone
         with runs.turn(connection, name) as ours:  # which closes a run that was cut off
             if ours and status and runs.newest(connection, name) == after:
                 if self.stopping.is_set():

@@ -29,6 +29,7 @@ class Due(NamedTuple):
     why: str
     learned: Extent  # by the last run
     news: int  # rows since then
+    new_items: int
 
 
 def look(connection: Connection, plan: Plan, now: datetime, watching_since: datetime) -> Due:
@@ -36,9 +37,10 @@ def look(connection: Connection, plan: Plan, now: datetime, watching_since: date
     name, last = plan.name, runs.last_completed(connection, plan.name)
     learned = (last and last.extent) or Extent()
     news = extents.news(connection, name, learned)
+    items = max(0, extents.item_mark(connection, name) - learned.item_mark)
 
     def due(cause: runs.Cause | None, why: str) -> Due:
-        return Due(cause, why, learned, news)
+        return Due(cause, why, learned, news, items)
 
     if (retry := _retry_at(connection, name)) and now < retry:
         return due(None, f"its last training failed, and the next waits until {retry:%H:%M:%S} UTC")
@@ -46,12 +48,14 @@ def look(connection: Connection, plan: Plan, now: datetime, watching_since: date
     rows = "clicks" if name == "recommender" else "labels"
     fresh, grown = f"{news:,} new {rows}", ceil(plan.growth * learned.rows)
     enough = max(_CLICKS if name == "recommender" else _LABELS, grown)
+    fresh += f" and {items:,} new items" if items else ""
+    # Clicks count only once their items are known.
+    catalogued = learned.rows >= _FIRST_ROWS and items > plan.growth * learned.item_mark
     if not runs.has_trained(connection, name):
         enough = max(_FIRST_ROWS - learned.rows, _ANOTHER_TRY, learned.rows // 5)
-        items = extents.item_mark(connection, name)  # clicks count only once their items are known
-        if news >= enough or (learned.rows >= _FIRST_ROWS and items > 1.2 * learned.item_mark):
+        if news >= enough or catalogued:
             return due("first", fresh)
-    elif news >= enough:
+    elif news >= enough or catalogued:
         return due("growth", fresh)
     elif (
         news >= enough / _ON_DRIFT
@@ -62,7 +66,8 @@ def look(connection: Connection, plan: Plan, now: datetime, watching_since: date
     planned = next(CronSim(plan.cron, (last.started if last else watching_since).astimezone(UTC)))
     if planned <= now:
         return due("schedule", fresh)
-    return due(None, f"{fresh} of {enough:,}; the schedule is next at {planned:%Y-%m-%d %H:%M} UTC")
+    wait = f"the schedule is next at {planned:%Y-%m-%d %H:%M} UTC"
+    return due(None, f"{fresh}, where {enough:,} are enough; {wait}")
 
 
 def _retry_at(connection: Connection, name: str) -> datetime | None:
