@@ -5,9 +5,9 @@ from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array
 
-from models.recommender.sparse import Rows, Table, pair_products
+from models.recommender.sparse import Rows, Table
 
 # What is counted for an item and its neighbour, the last with less weight for busy users.
 NEXT, PREVIOUS, SOON_AFTER, SOON_BEFORE, TOGETHER = range(5)
@@ -72,7 +72,6 @@ class Cooccurrence:
         numbers = np.arange(1, len(self._counts), dtype=np.int32)
         stored = csr_array((numbers, arrays["neighbours"], arrays["ends"]), (size, size))
         self._numbers = stored[trained][:, trained]  # of each pair's row in `_counts`
-        self._identity = eye_array(len(trained), dtype=np.int32, format="csr")
         self.together = self._numbers.copy()
         self.together.data = self._counts[self._numbers.data, TOGETHER].astype(np.float32)
         # All clicks, and those among a user's last two.
@@ -80,7 +79,15 @@ class Cooccurrence:
 
     def between(self, history: Rows, candidates: Rows) -> Table:
         """log(1 + count): (users, candidates, history, 5)."""
-        numbers = pair_products(self._numbers, history, self._identity, candidates)
-        counts = np.zeros((*numbers.shape, 5), dtype=np.float32)
-        counts[numbers > 0] = self._counts[numbers[numbers > 0].astype(np.intp, copy=False)]
+        users, length = history.shape
+        # Where each item stands among each user's candidates, from 1.
+        places = np.zeros((users, self._numbers.shape[1]), dtype=np.int32)
+        np.put_along_axis(places, candidates, np.arange(1, candidates.shape[1] + 1), 1)
+        known = self._numbers[history.ravel()]
+        viewed = np.repeat(np.arange(history.size), np.diff(known.indptr))
+        place = places[viewed // length, known.indices]
+        found = np.flatnonzero(place)
+        user, age = np.divmod(viewed[found], length)
+        counts = np.zeros((*candidates.shape, length, 5), dtype=np.float32)
+        counts[user, place[found] - 1, age] = self._counts[known.data[found]]
         return counts

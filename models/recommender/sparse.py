@@ -33,9 +33,14 @@ def pair_products(ours: csr_array, history: Rows, theirs: csr_array, candidates:
     column_of = np.zeros(ours.shape[1], dtype=np.int32)
     column_of[used] = np.arange(1, width)
     user, place = np.divmod(np.repeat(np.arange(history.size), np.diff(viewed.indptr)), length)
-    right = csr_array((viewed.data, (user * width + columns + 1, place)), (users * width, length))
+    # A row for each term of each user's history, and row 0 for all other terms.
+    terms, rows = np.unique(user * width + columns + 1, return_inverse=True)
+    weights = np.zeros((len(terms) + 1, length), dtype=np.float32)
+    weights[rows + 1, place] = viewed.data
+    row_of = np.zeros(users * width, dtype=np.int32)
+    row_of[terms] = np.arange(1, len(weights))
     per_user = np.diff(offered.indptr[:: candidates.shape[1]])
-    shifted = np.repeat(np.arange(users) * width, per_user) + column_of[offered.indices]
-    left = csr_array((offered.data, shifted, offered.indptr), (candidates.size, users * width))
-    products: Table = (left @ right).toarray()
+    shifted = row_of[np.repeat(np.arange(users) * width, per_user) + column_of[offered.indices]]
+    left = csr_array((offered.data, shifted, offered.indptr), (candidates.size, len(weights)))
+    products: Table = left @ weights
     return products.reshape(*candidates.shape, length)
