@@ -6,10 +6,11 @@ Only addresses and folders change: each container's ports become free ones on lo
 import os
 import re
 import shutil
-import socket
+import signal
 import subprocess
 import sys
 import time
+import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -18,6 +19,7 @@ import yaml
 from dotenv import dotenv_values
 
 from agristream.local.jars import classpath
+from agristream.local.server import Server
 from tests.harness import eventually
 
 ROOT = Path(__file__).parents[1]
@@ -58,9 +60,9 @@ class Host(ExitStack):
 
     def port(self, number, container=None):
         while (container, str(number)) not in self._ports:
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                if (free := probe.getsockname()[1]) not in self._ports.values():
-                    self._ports[container, str(number)] = free
+            free = Server(self.folder, signal.SIGTERM).choose_port(f"port-{uuid.uuid4()}")
+            if free not in self._ports.values():
+                self._ports[container, str(number)] = free
         return self._ports[container, str(number)]
 
     def _moved(self, text, container):

@@ -191,6 +191,7 @@ def test_the_manuals_commands_work_on_the_callers_files(host, tmp_path):
     assert host.api.headers["Authorization"].split()[1] in printed["keys"]
     assert str(host.api.base_url).removesuffix("/v1/") in printed["keys"]
     assert (work / "backup.zip").stat().st_size
+    assert "<html" in host.api.get(host.api.base_url.join("/")).text
     assert host.api.get("/overview", headers=bearer("wrong")).status_code == 401
 
 

@@ -44,7 +44,8 @@ def unpacked(tmp_path_factory):
 
 def test_the_wheel_holds_every_file_of_the_packages_and_nothing_else(unpacked):
     assert files(unpacked) == files(ROOT)
-    assert {".py", ".safetensors", ".tsv", ".txt"} <= {path.suffix for path in files(unpacked)}
+    kinds = {path.suffix for path in files(unpacked)}
+    assert kinds >= {".py", ".safetensors", ".tsv", ".txt", ".html", ".js", ".css"}
     assert {path.name for path in unpacked.iterdir() if not path.suffix} == {*PACKAGES}
 
 
