@@ -163,7 +163,8 @@ def test_a_stalled_consumer_is_restarted(ledger, monkeypatch, caplog, stall):
     with Worker(ledger.broker, ledger.url, "cpu") as worker, ThreadPoolExecutor() as pool:
         ledger.send(300)
         ledger.wait_until_done()
-        monkeypatch.setattr(watchdog, "STALL_SECONDS", 2 if stall == "paused" else 5)
+        # Twice this must outlast the rebalance, of about 11 s, or the worker gives up.
+        monkeypatch.setattr(watchdog, "STALL_SECONDS", 2 if stall == "paused" else 9)
         app = worker._consumer._app
         if stall == "paused":  # as after a rebalance that never ends
             app.loop.call_soon_threadsafe(app.consumer.stop_flow)
