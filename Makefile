@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test soak lint constraints
+.PHONY: install demo test soak bench lint constraints
 
 install: .venv/installed
 
@@ -28,6 +28,15 @@ test: lint
 
 soak: install
 	$(BIN)/pytest -m soak --timeout 3600 -rP
+
+# Such as: make bench DATA=logs ROWS='clicks-quix http'. See docs/performance.md.
+bench: install .venv/peers/installed
+	$(BIN)/python -m benchmarks.speed --peers .venv/peers/bin/python $(if $(DATA),--data '$(DATA)') $(ROWS)
+
+.venv/peers/installed: benchmarks/peers/requirements.txt | install
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/peers
+	$(BIN)/uv pip install --quiet --python .venv/peers/bin/python --requirement $<
+	touch $@
 
 # Moves every dependency to its newest allowed version. Run `make test` afterwards.
 constraints:

@@ -26,7 +26,7 @@ from schemas.lexicon import THINGS
 SIZES, QUERIES, K = (100_000, 1_000_000), 2_000, 10
 
 
-def _questions(part: Literal["train", "held_out"], count: int) -> list[Meaning]:
+def varied_questions(part: Literal["train", "held_out"], count: int) -> list[Meaning]:
     """No two have the same terms."""
     rng, things = random.Random(0), defaultdict[str, list[Term]](list)
     families = written.families(part, Lexicon())
@@ -49,7 +49,7 @@ def _questions(part: Literal["train", "held_out"], count: int) -> list[Meaning]:
 def _vectors(kept: Path | None) -> Vectors:
     if kept and kept.exists():
         return np.asarray(np.load(kept))
-    questions = _questions("train", SIZES[-1]) + _questions("held_out", QUERIES)
+    questions = varied_questions("train", SIZES[-1]) + varied_questions("held_out", QUERIES)
     vectors = starter_model(torch.device("cpu"))[1].embed(questions).astype(np.float16)
     if kept:
         np.save(kept, vectors)

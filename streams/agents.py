@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from store.database import Connection
@@ -10,6 +11,8 @@ from streams import eventlog, metrics
 from streams.driver import App, Fetched
 from streams.lane import Lane
 from streams.pipeline import Fetch, Pipeline
+
+_QUESTIONS = 200  # in one transaction: about a second's work, under a lock that all writers need
 
 
 def add_agent(
@@ -33,7 +36,18 @@ def add_agent(
         app.waiting[topic] = lambda: int(fetches.channel.queue.qsize()) + busy
         async for fetched in fetches:
             busy = True
-            if not await asyncio.to_thread(lane.insist, partial(apply, fetched)):
-                app.fetch_again(fetched.partition)
+            for part in _parts(fetched, _QUESTIONS) if "questions" in names else [fetched]:
+                if not await asyncio.to_thread(lane.insist, partial(apply, part)):
+                    app.fetch_again(fetched.partition)
+                    break
+                applied()
             busy = False
-            applied()
+
+
+def _parts(fetched: Fetched, size: int) -> list[Fetched]:
+    at, start, end, records = fetched
+    edges = [start, *(record.offset for record in records[size::size]), end]
+    return [
+        Fetched(at, first, last, records[n * size : (n + 1) * size])
+        for n, (first, last) in enumerate(pairwise(edges))
+    ]

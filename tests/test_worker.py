@@ -51,6 +51,14 @@ def test_an_empty_system_answers_every_kind_of_event_on_the_result_topics(comman
     assert troubles(worker) == []
 
 
+def test_a_long_fetch_of_questions_is_committed_in_parts(command, broker, store):
+    produce(broker, "questions", [question(f"q{n}", "稻瘟病") for n in range(450)])
+    command.start("worker")
+    command.wait_until_idle()
+    parts = store.rows("SELECT count(*) FROM questions GROUP BY xmin::text")
+    assert (sum(count for (count,) in parts), max(parts)[0] <= 200) == (450, True)
+
+
 def test_a_result_too_large_for_kafka_does_not_hold_up_the_others(broker, store):
     insert = "INSERT INTO outbox (topic, key, body) VALUES ('matches', %s, %s::json)"
     for key, size in (("large", 2_000_000), ("small", 1)):

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when run, so that each starts quickly."""
 
+import gc
 import logging
 import os
 import signal
@@ -28,6 +29,7 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     for library in ("aiokafka", "faust", "gensim", "kafka", "mode"):
         logging.getLogger(library).setLevel(logging.CRITICAL)  # what matters reaches us as errors
+    gc.set_threshold(50_000)  # above a batch's objects, which would set off sweeps of all memory
     code = _run()
     # A worker's thread that is still busy would hold up the exit. Its batch rolls back.
     if any(thread.name.startswith(WORKER_THREAD) for thread in threading.enumerate()):

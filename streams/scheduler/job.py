@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from typing import TextIO
 
 import msgspec
 
@@ -14,6 +15,8 @@ from store import runs
 from store.database import DatabaseError, connect
 
 _NICENESS = 10
+
+log = logging.getLogger(__name__)
 
 
 class Job(msgspec.Struct):
@@ -30,11 +33,21 @@ def start(job: Job) -> "subprocess.Popen[bytes]":
     """Closing its standard input ends it. The job goes that way too, since it holds a password."""
     # -P: the working folder may hold someone's own `models.py`.
     command = [sys.executable, "-P", "-m", __name__]
-    process = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, process_group=0)
-    assert process.stdin
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(command, bufsize=0, stdin=pipe, stderr=pipe, process_group=0)
+    assert process.stdin and process.stderr
+    said = os.fdopen(os.dup(process.stderr.fileno()), errors="replace")
+    threading.Thread(target=_relay, args=[job.name, said], daemon=True).start()
     with suppress(BrokenPipeError):
         process.stdin.write(msgspec.json.encode(job) + b"\n")
     return process
+
+
+def _relay(name: str, said: TextIO) -> None:
+    """So that the job's warnings take the form of the parent's log."""
+    with said:
+        for line in said:
+            log.warning("training %s: %s", name, line.rstrip())
 
 
 def _end_with_parent() -> None:
