@@ -6,20 +6,16 @@ since a pass of the model costs little more for twenty users than for one.
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from copy import copy
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
-import numpy as np
-from numpy.typing import NDArray
-
+from agristream.api.catalogue import ServedCatalogue
 from models.recommender.catalogue import Catalogue
 from models.recommender.fallback import LIST_LENGTH
 from schemas.errors import RequestError
-from schemas.events import Item
-from schemas.requests import MAX_K, Filters, ListRequest
+from schemas.requests import MAX_K, ListRequest
 from schemas.results import Page, RecommendedItem
 from store import browsing, clicks
 from store.database import Connection
@@ -28,8 +24,6 @@ from streams.recommendations import Recommender, _fields
 
 if TYPE_CHECKING:
     from models.recommender.ranking import Ranker
-
-_FILTERS_KEPT = 256
 
 
 def stored(asked: ListRequest, connection: Connection) -> Page | None:
@@ -51,21 +45,10 @@ def _first_page(asked: ListRequest, version: str, items: list[RecommendedItem], 
     return Page(*_fields(asked.user_id, version, items), token)
 
 
-class _Catalogue(Catalogue):
-    """A filter takes a pass over all items, and a portal uses the same few again and again."""
-
-    def update(self, items: Iterable[Item]) -> None:
-        super().update(items)
-        self._allowed = lru_cache(_FILTERS_KEPT)(super().allowed)
-
-    def allowed(self, filters: Filters) -> NDArray[np.bool_]:
-        return self._allowed(filters)
-
-
 class Lists(Recommender):
     def __init__(self, device: str) -> None:
         super().__init__(device)
-        self._catalogue = _Catalogue()
+        self._catalogue: ServedCatalogue = ServedCatalogue()
         self._answering = threading.Lock()  # against the standby's thread
         self._used: WeakSet[Ranker[Any]] = WeakSet()
 
@@ -116,6 +99,13 @@ class Lists(Recommender):
             for asked, items in zip(askers, ranked, strict=True):
                 pages[asked] = _first_page(asked, version, items, len(items) > k)
         return pages
+
+    def _follow_catalogue(self, connection: Connection) -> Catalogue:
+        catalogue = super()._follow_catalogue(connection)
+        if self._catalogue.overdue:
+            catalogue.update(())
+            self._trending = None
+        return catalogue
 
     def warm_up(self, connection: Connection) -> None:
         with self._answering:
