@@ -14,7 +14,9 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+import httpx
 import numpy as np
+import psutil
 import uvloop
 
 from agristream import sample
@@ -102,7 +104,7 @@ def cases(size: int) -> dict[str, Case]:
     }
 
 
-async def timed(keys: Row, case: Case, connections: int) -> str:
+async def timed(keys: Row, server: psutil.Process, case: Case, connections: int) -> str:
     times: list[float] = []
 
     async def keep_asking(seconds: float) -> None:
@@ -115,10 +117,22 @@ async def timed(keys: Row, case: Case, connections: int) -> str:
 
     await keep_asking(0.2)  # loads what it needs
     times.clear()
-    start = time.monotonic()
+    start, used = time.monotonic(), sum(server.cpu_times()[:2])
     await asyncio.gather(*(keep_asking(SECONDS) for _ in range(connections)))
-    median, slowest = np.percentile(times, [50, 99]) * 1000
-    return f"{len(times) / (time.monotonic() - start):,.0f} | {median:,.1f} | {slowest:,.1f}"
+    rate, cost = len(times) / (time.monotonic() - start), sum(server.cpu_times()[:2]) - used
+    seconds = *np.percentile(times, [50, 99]), cost / len(times)
+    return " | ".join([f"{rate:,.0f}", *(f"{1000 * each:,.1f}" for each in seconds)])
+
+
+def _when_idle(agristream: Installation) -> Row:
+    """The keys."""
+    idle = {"ready": True, "lag": 0, "backlog": 0, "outbox": 0}
+    while True:
+        if agristream("status", "--json")[0].items() >= idle.items():
+            (keys,) = agristream("keys", "--json")
+            if httpx.get(f"{keys['address']}/v1/health/ready", trust_env=False).is_success:
+                return keys
+        time.sleep(3)
 
 
 def main(folder: Path, size: int, names: list[str]) -> None:
@@ -127,18 +141,17 @@ def main(folder: Path, size: int, names: list[str]) -> None:
         folder.mkdir()
         agristream.replay(platform(size))
         agristream("train", "recommender", "crop", "height")
+    agristream("export", "recommendations")  # renews lists that an earlier run's items have aged
     env = {name: value for name, value in os.environ.items() if "AGRISTREAM" not in name}
     env["AGRISTREAM_HOME"] = str(folder / "home")
     roles = [subprocess.Popen([program, role], env=env) for role in ("services", "worker", "serve")]
     try:
-        print("| Request | 1 connection: per s | median ms | p99 ms | 16: per s | median | p99 |")
+        print("For 1 and for 16 connections: per second; median, p99 and the API's CPU in ms")
+        server = psutil.Process(roles[-1].pid)
         for name, case in cases(size).items():
             if name in (names or [name]):
-                idle = {"ready": True, "lag": 0, "backlog": 0, "outbox": 0}
-                while not agristream("status", "--json")[0].items() >= idle.items():
-                    time.sleep(3)
-                (keys,) = agristream("keys", "--json")
-                figures = (uvloop.run(timed(keys, case, connections)) for connections in (1, 16))
+                keys = _when_idle(agristream)
+                figures = (uvloop.run(timed(keys, server, case, each)) for each in (1, 16))
                 print(f"| {name} | {' | '.join(figures)} |", flush=True)
     finally:
         for role in reversed(roles):

@@ -54,7 +54,7 @@ def test_the_demo_that_stays_prints_a_link_that_signs_in(demo):
         assert ok(client.get("/v1/key")) == {"role": "admin"}
         assert ok(client.get("/v1/questions/review"))["rows"]
     assert demo.stop(process, signal.SIGINT) == 0
-    assert "Traceback" not in process.output()
+    assert "Traceback" not in process.output() and "Training" not in process.output()
 
 
 def by_name(row):

@@ -70,8 +70,9 @@ def run(once: bool) -> None:
         ):
             say(f"Streaming {len(history):,} synthetic events through Kafka")
             _stream(running, worker, history)
+            trained = {each.name for each in registry.versions(connection)}  # live or refused
             for name in NAMES:
-                if registry.live_version(connection, name) is None:
+                if name not in trained:
                     train_one(connection, name, "default", settings)
             say("Streaming a new visitor, questions, a soil test and a tree")
             _stream(running, worker, _FRESH)
