@@ -51,17 +51,17 @@ class _Value:
 
     def at(self, path: Path) -> Raw | None:
         if (level := self._levels.get(parent := path[:-1])) is None:
-            level = self._levels[parent] = _members(self.at(parent))
+            level = self._levels[parent] = _members(self.at(parent), path)
         found = level.get(path[-1]) if path else None
         return None if found is None or found == _NULL else found
 
 
-def _members(raw: Raw | None) -> dict[str, Raw]:
+def _members(raw: Raw | None, path: Path) -> dict[str, Raw]:
     try:
         found = {} if raw is None else _inner(raw)
     except msgspec.ValidationError as error:
         # Taken as absent, a wrong path would drop an optional field unseen.
-        raise Refused(f"a mapped path leads into a plain value: {error}") from None
+        raise Refused(f"`{'.'.join(path)}` leads into a plain value: {error}") from None
     return found if isinstance(found, dict) else {str(n): each for n, each in enumerate(found)}
 
 

@@ -19,6 +19,7 @@ class TableOptions:
     dates: DateForm | None = None
     decimal: DecimalMark | None = None
     plot_prefix: str = ""
+    max_cells: int = 30_000_000  # of a workbook's sheet, up to its farthest filled cell
 
 
 NO_OPTIONS = TableOptions()

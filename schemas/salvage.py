@@ -15,6 +15,7 @@ from schemas.fields import MAX_DEPTH
 
 _STEPS = dict(zip(b"[{]}", (1, 1, -1, -1), strict=True))
 _NOT_BRACKETS = bytes(set(range(256)) - _STEPS.keys())
+_SPACE, _COMMA = re.compile(r"\s*"), re.compile(r"\s*+,\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ID = rb'\s{0,9}:\s{0,9}("(?:[^"\\]|\\.){1,1600}"|-?\d{1,256})'
 
@@ -39,6 +40,21 @@ def _loosely(payload: bytes) -> dict[str, object] | None:
         fields = json.loads(payload.decode("utf-8-sig", "surrogateescape"), strict=False)
         return fields if isinstance(fields, dict) else None
     return None
+
+
+def elements(array: bytes, most: int) -> list[bytes]:
+    """The first `most` values of an array as Python's parser sees them, or a `ValueError`."""
+    text, parser = array.decode(errors="surrogateescape"), json.JSONDecoder(strict=False)
+    found, end = list[bytes](), 1
+    while len(found) < most:
+        gap = (_COMMA if found else _SPACE).match(text, end)
+        if gap is None:
+            if text[end:].strip() != "]":
+                raise ValueError(f"expected `,` or a last `]` at character {end}")
+            break
+        end = parser.raw_decode(text, gap.end())[1]
+        found.append(text[gap.end() : end].encode(errors="surrogateescape"))
+    return found
 
 
 def _flaws(value: object, path: str) -> Iterator[str]:

@@ -91,7 +91,7 @@ def read_table(content: bytes, name: str, kind: type[Event] | None, options: Tab
     found: tuple[Header, list[Row], str | None] | None
     mark = options.decimal
     if content.startswith(WORKBOOK_STARTS):
-        workbook = Workbook(content, name)
+        workbook = Workbook(content, name, options.max_cells)
         found, mark = _read_workbook(workbook, name, options.sheet, find), mark or workbook.mark
     else:
         found = read_text(content, name, options.encoding, find)

@@ -18,7 +18,6 @@ from schemas.summaries import Row
 
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 MAX_UNPACKED_BYTES = 2**30
-MAX_CELLS = 30_000_000
 MARK_PROPERTY = "agristream_decimal"  # of `score`'s output: the mark in the cells that are text
 
 _UNREADABLE = (
@@ -34,14 +33,14 @@ _CHUNK, _OVERLAP = 2**22, 1_000
 
 
 class Workbook:
-    def __init__(self, content: bytes, name: str) -> None:
+    def __init__(self, content: bytes, name: str, max_cells: int) -> None:
         self._content, self._name = content, name
         self._formatted = False
         self.mark: DecimalMark | None = None
         with self._opening():
             if content.startswith(WORKBOOK_STARTS[0]):
                 archive = zipfile.ZipFile(io.BytesIO(content))
-                _check_size(archive, name)
+                _check_size(archive, name, max_cells)
                 styles = archive.read(_STYLES) if _STYLES in archive.namelist() else b""
                 self._formatted = bool(_TELLING_FORMAT.search(styles))
                 if _PROPERTIES in archive.namelist() and (
@@ -97,7 +96,7 @@ class Workbook:
             raise FileError(f"{self._name} is not a workbook that can be opened: {error}") from None
 
 
-def _check_size(archive: zipfile.ZipFile, name: str) -> None:
+def _check_size(archive: zipfile.ZipFile, name: str, max_cells: int) -> None:
     """The reader holds all that it unpacks, and every cell up to the farthest filled one."""
     if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise FileError(
@@ -113,10 +112,10 @@ def _check_size(archive: zipfile.ZipFile, name: str) -> None:
                     columns.update(letters)
                     height = max(height, *map(int, set(rows)))
         last = max(columns, key=_column_number)
-        if _column_number(last) * height > MAX_CELLS:
+        if _column_number(last) * height > max_cells:
             raise FileError(
                 f"{name} has a sheet that reaches to column {last[:9].decode()} and row {height}, "
-                f"which is over {MAX_CELLS:,} cells: delete stray cells, or save it as CSV"
+                f"which is over {max_cells:,} cells: delete stray cells, or save it as CSV"
             )
 
 

@@ -1,6 +1,7 @@
 """What is stored, a page at a time. Nothing here locks a row, so no writer holds it up."""
 
 from collections.abc import Collection, Mapping
+from datetime import datetime
 from typing import TypeVar
 
 import msgspec
@@ -35,6 +36,17 @@ def applied(connection: Connection, offsets: Mapping[tuple[str, int], int]) -> b
     rows = connection.execute("SELECT topic, partition, next_offset FROM offsets").fetchall()
     reached = {(topic, partition): offset for topic, partition, offset in rows}
     return all(reached.get(partition, 0) > offset for partition, offset in offsets.items())
+
+
+def last_active(connection: Connection, user_id: str) -> datetime | None:
+    query = """SELECT greatest(
+                   (SELECT max(timestamp) FROM clicks WHERE user_id = %(user)s),
+                   (SELECT max((event ->> 'timestamp')::timestamptz) FROM questions
+                    WHERE event ->> 'user_id' = %(user)s),
+                   (SELECT max(timestamp) FROM dead_letters
+                    WHERE user_hashes @> ARRAY[user_hash(%(user)s)]))"""
+    latest: datetime | None = value(connection, query, {"user": user_id})
+    return latest
 
 
 def result(connection: Connection, name: Result, key: str, kind: type[T]) -> T | None:

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import random
+import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -287,3 +288,31 @@ def test_the_overview_counts_what_is_applied(api):
     assert after["stored"]["clicks"] - before["stored"]["clicks"] == 7
     assert after["ready"] and after["models"] == ["recommender-1", "crop-2", "height-3"]
     assert len(get(api, "/users/active", k=5)["rows"]) == 5
+
+
+def test_an_erasure_reaches_clicks_from_a_clock_that_is_ahead(api):
+    deliver(api, click("ahead", RAIN, 0, timestamp=time.time() + 8 * 3_600))
+    assert refusal(api.delete("/users?user_id=other&user_id=ahead")) == (400, "user_id")
+    assert ok(api.delete("/users", params={"user_id": "ahead", "wait": True}))["applied"]
+    assert get(api, "/users/clicks", user_id="ahead")["rows"] == []
+
+
+@pytest.mark.parametrize(
+    ("flawed", "field"),
+    [(question("cut", "稻瘟病\ud83d"), "text"), ({"type": "reading", "ph": float("nan")}, "ph")],
+)
+def test_what_is_not_quite_json_spoils_only_its_own_event(api, flawed, field):
+    body = json.dumps([click("beside", RAIN, 0), flawed, click("beside", SNOW, 1)], indent=1)
+    receipt = ok(api.post("/events?wait=true", content=body.encode("utf-8-sig")))
+    assert [(each["index"], each["field"]) for each in receipt["errors"]] == [(1, field)]
+    assert get(api, "/users/sequence", user_id="beside")["item_ids"] == [RAIN, SNOW]
+    for broken in (body[:-1], body + "]", body[1:-1]):
+        assert refusal(api.post("/events", content=broken)) == (400, "body")
+
+
+def test_a_workbook_with_a_far_stray_cell_is_refused_unread(api):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"], book.active["A2"], book.active["J1048576"] = "ph", 6.5, "x"
+    book.save(file)
+    response = api.post("/scores/table", content=file.getvalue())
+    assert (response.status_code, "stray cells" in response.text) == (400, True)

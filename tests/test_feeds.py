@@ -238,6 +238,7 @@ def test_a_mixed_fetch_counts_once_and_not_past_a_hole(mapping, store):
 @pytest.mark.parametrize(
     ("name", "given", "problem"),
     [
+        ("FEEDS", '{"a": {"click": {"timestamp": ""}}}', "a click needs `timestamp`"),
         ("TOPICS", "clicks=x", "AGRISTREAM_TOPICS is not JSON"),
         ("TOPICS", '{"click": "x"}', "AGRISTREAM_TOPICS: click: expected one of items, clicks"),
         ("TOPICS", '{"clicks": "a b"}', "clicks: a topic's name is"),

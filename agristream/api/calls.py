@@ -1,6 +1,9 @@
 """What routes share: the request, its key, its parameters, and a batch in its body."""
 
+from codecs import BOM_UTF8
+from collections import Counter
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import cache
 from hmac import compare_digest
 from typing import Annotated, Any
@@ -19,6 +22,7 @@ from schemas.decoding import Decoder, Entry
 from schemas.fields import MAX_NAME
 from schemas.identity import ReadingIds
 from schemas.results import DeadLetter, Origin
+from schemas.salvage import elements
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_BATCH = 5_000
@@ -59,29 +63,47 @@ def needs(*roles: Role) -> Guard:
             raise Refused(403, Problem(said, "Authorization"))
         call.scope["auth"] = held[0]
         # A misspelt `user_id` would otherwise get a stranger's list, and nobody would notice.
-        if unknown := [name[:40] for name in call.query_params if name not in _parameters(route)]:
-            said = f"`{unknown[0]}` is not one of the parameters: {', '.join(_parameters(route))}"
-            raise Refused(400, Problem(said, unknown[0]))
+        known = _parameters(route)
+        for name, count in Counter(name for name, _ in call.query_params.multi_items()).items():
+            if name not in known:
+                said = f"`{name[:40]}` is not one of the parameters: {', '.join(known)}"
+                raise Refused(400, Problem(said, name[:40]))
+            if count > 1 and not known[name]:
+                raise Refused(400, Problem(f"`{name}` takes only one value", name))
 
     return guard
 
 
 @cache
-def _parameters(route: BaseRouteHandler) -> list[str]:
-    return sorted(each.field_alias for each in route.create_kwargs_model({}).expected_query_params)
+def _parameters(route: BaseRouteHandler) -> dict[str, bool]:
+    """With whether each is a list."""
+    expected = route.create_kwargs_model({}).expected_query_params
+    return dict(sorted((each.field_alias, each.is_sequence) for each in expected))
 
 
 def read_batch(body: bytes, decode: Decoder) -> list[Entry]:
     """An array counts as a file does, and a lone event as a message on Kafka does."""
-    lone = not body.lstrip().startswith(b"[")
+    body = body.removeprefix(BOM_UTF8).strip()
+    lone = not body.startswith(b"[")
     try:
-        parts = [msgspec.json.decode(body, type=msgspec.Raw)] if lone else _split(body)
-    except (msgspec.DecodeError, RecursionError) as error:
+        parts = _parts(b"[%b]" % body if lone else body)
+    except (ValueError, RecursionError) as error:
         raise Refused(400, Problem(f"the body is not JSON: {error}", "body")) from None
+    if lone and len(parts) != 1:
+        raise Refused(400, Problem("the body is not JSON: send one value or an array", "body"))
     if len(parts) > MAX_BATCH:
         raise Refused(413, Problem(f"a batch holds at most {MAX_BATCH:,} events", "body"))
-    entries = [decode(bytes(part), Origin(file="HTTP", line=n)) for n, part in enumerate(parts, 1)]
+    # With the day, a fault that comes again is a new letter, and a repeated request is not.
+    source = f"HTTP on {datetime.now(UTC):%Y-%m-%d}"
+    entries = [decode(part, Origin(file=source, line=n)) for n, part in enumerate(parts, 1)]
     return entries if lone else list(map(ReadingIds().name, entries))
+
+
+def _parts(array: bytes) -> list[bytes]:
+    try:
+        return list(map(bytes, _split(array)))
+    except msgspec.DecodeError:
+        return elements(array, MAX_BATCH + 1)  # a NaN or a cut emoji spoils only its own event
 
 
 def errors_in(entries: Sequence[Entry]) -> list[Problem]:

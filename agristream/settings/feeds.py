@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Self
 
+from msgspec.structs import fields
 from pydantic import AfterValidator, BaseModel, ConfigDict, PlainValidator, model_validator
 from pydantic_settings import BaseSettings, TomlConfigSettingsSource
 
@@ -68,6 +69,9 @@ class _Kind(BaseModel):
             if field not in kind.__struct_fields__ and not attribute:
                 known = ", ".join(kind.__struct_fields__)
                 raise ValueError(f"{name} has no field `{field}`: expected `types` or {known}")
+        for each in fields(kind):
+            if each.required and self.__pydantic_extra__.get(each.name) == ():
+                raise ValueError(f'a {name} needs `{each.name}`, so its path cannot be ""')
         return Rule(kind, self.types or None, self.__pydantic_extra__)
 
 

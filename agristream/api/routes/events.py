@@ -16,6 +16,7 @@ from schemas.decoding import Decoder, Entry
 from schemas.events import KINDS, Forget
 from schemas.requests import checked_id
 from schemas.results import Origin
+from store import browsing
 from streams.broker import Partition
 
 _decode = Decoder(list(KINDS.values()), None)
@@ -51,7 +52,10 @@ async def post_events(request: Call, wait: Wait = False) -> Receipt:
 
 @delete("/users", status_code=202)
 async def erase_user(request: Call, user_id: Id, wait: Wait = False) -> Receipt:
-    """Erase what a user has done until now, by sending a `forget` event."""
-    event = Forget(user_id=checked_id("user_id", user_id), timestamp=datetime.now(UTC))
+    """Erase all that is stored of a user, and what they did until now, by a `forget` event."""
+    now, user_id = datetime.now(UTC), checked_id("user_id", user_id)
+    # A platform's clock may be ahead, or its times local ones with no zone.
+    latest = await request.backend.read(partial(browsing.last_active, user_id=user_id))
+    event = Forget(user_id=user_id, timestamp=max(now, latest or now))
     entry = Entry(event, msgspec.json.encode(event), Origin())
     return await _deliver(request, lambda: [entry], wait)

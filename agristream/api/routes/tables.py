@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -29,6 +30,7 @@ MEDIA_TYPES = {
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 _MAX_UNPACKED_BYTES = 32 * 2**20
+_MAX_CELLS = 1_000_000
 
 Repeated = FromQuery[list[str] | None]
 Format = Annotated[
@@ -79,7 +81,9 @@ def _read(body: bytes, kind: Kind, options: TableOptions) -> tables.Table:
     with suppress(BadZipFile, NotImplementedError, ValueError), ZipFile(BytesIO(body)) as workbook:
         unpacked = sum(part.file_size for part in workbook.infolist())
     if unpacked <= _MAX_UNPACKED_BYTES:
-        table = tables.read_table(body, "the table", SCORED[kind], options)
+        table = tables.read_table(
+            body, "the table", SCORED[kind], replace(options, max_cells=_MAX_CELLS)
+        )
         if len(table.body.rows) <= MAX_BATCH:
             return table
     most = f"{MAX_BATCH:,} rows and {_MAX_UNPACKED_BYTES >> 20} MiB unpacked"

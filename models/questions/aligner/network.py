@@ -108,8 +108,8 @@ def _marks(rows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     unshared = real & (theirs == 0)
     rivalled = (_meets(category, _other(category)) & _other(unshared).unsqueeze(1)).any(2)
 
-    flat = characters.flatten(1)
-    known = _other(flat).sort().values
+    flat = characters.flatten(1).contiguous()
+    known = _other(flat).sort().values.contiguous()
     nearest = known.gather(1, torch.searchsorted(known, flat).clamp(max=flat.shape[1] - 1))
     seen, written = (nearest == flat).view(characters.shape), characters > 0
     overlap = (seen & written).any(2).long() + (seen | ~written).all(2)  # none, some or all
