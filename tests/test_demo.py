@@ -31,6 +31,7 @@ def demo(tmp_path_factory):
 def test_the_demo_shows_four_answers_from_trained_models_within_three_minutes(demo):
     for expected in (
         "Recommendations for sample-visitor (recommender-1)",
+        "questions-2 is live",
         "verdict     duplicate",
         "打捞菌核，适时晒田",
         "Crop ranking (crop-3)",
@@ -69,13 +70,13 @@ def test_the_recorded_demo_replays_to_the_same_state_with_no_broker(demo, tmp_pa
     services = demo.start("services")
     demo("record", log)
     with connect(Postgres(demo.home).url) as original:
-        columns = "number, name, variant, live, report, spec, weights"
-        with (
-            original.cursor().copy(f"COPY models ({columns}) TO STDOUT") as source,
-            store.connection.cursor().copy(f"COPY models ({columns}) FROM STDIN") as target,
-        ):
-            for block in source:
-                target.write(block)
+        for table in ("models", "switches"):
+            with (
+                original.cursor().copy(f"COPY {table} TO STDOUT") as source,
+                store.connection.cursor().copy(f"COPY {table} FROM STDIN") as target,
+            ):
+                for block in source:
+                    target.write(block)
         tables = ("items", "questions", "answers", "pairs", "readings")
         query = (
             " UNION ALL ".join(f"SELECT id, event::text FROM {t}" for t in tables)

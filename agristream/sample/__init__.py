@@ -21,7 +21,7 @@ def events(seed: int = 0) -> list[dict[str, Any]]:
         *items,
         *catalogue.clicks(rng, items, users=500),
         *questions.answered(),
-        *questions.pairs(rng, 2_000),
+        *questions.pairs(rng, 2_000, local=True),
         *fields.soils(rng, 1_500),
         *fields.trees(rng, 600),
     ]

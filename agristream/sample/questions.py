@@ -22,6 +22,7 @@ _WORDINGS = (
     ("水稻{}是什么原因？", "稻田为啥会有{}", "{}是怎么发生的", "为什么会出现{}", "{}的起因是啥"),
     ("水稻{}怎么防治？", "稻田有{}怎么办", "{}的防治方法", "如何治理水稻{}", "稻子发生{}该咋治"),
 )  # fmt: skip
+_LOCAL_WORDS = {"稻曲病": "绿球病", "恶苗病": "疯长病", "卷叶螟": "裹叶虫"}  # made up
 _OPENINGS = ("", "", "", "请问", "老师好，", "想问一下")
 _CLOSINGS = ("", "", "", "，谢谢", "呢")
 _MEANINGS = list(product(_TROUBLES, range(len(_WORDINGS))))
@@ -36,10 +37,15 @@ def answered() -> list[dict[str, Any]]:
     return made
 
 
-def pairs(rng: random.Random, count: int) -> list[dict[str, Any]]:
-    """Half are the same question; the others differ either in the trouble or in what is asked."""
+def pairs(rng: random.Random, count: int, local: bool = False) -> list[dict[str, Any]]:
+    """Half are the same question; the others differ either in the trouble or in what is asked.
+
+    With `local`, some askers use the platform's own words, which only a training can teach.
+    """
 
     def word(trouble: str, asked: int) -> str:
+        if local and rng.random() < 0.3:
+            trouble = _LOCAL_WORDS.get(trouble, trouble)
         wording = rng.choice(_WORDINGS[asked]).format(trouble).removesuffix("？")
         return rng.choice(_OPENINGS) + wording + rng.choice(_CLOSINGS)
 
