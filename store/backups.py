@@ -20,6 +20,7 @@ Progress = Callable[[int], None]  # is told of bytes
 _MANIFEST = "manifest.json"
 _CHUNK = 2**20
 _LOCK_SECONDS = 10
+_NO_CONTENT = {"offsets", "runs"}  # which an idle worker and scheduler fill
 
 
 class Manifest(msgspec.Struct):
@@ -65,7 +66,7 @@ def restoring(
                 "the database is still being read, as by an export, a training or a backup: "
                 "restore when that has ended"
             ) from None
-        if not overwrite and any(_is_filled(connection, t) for t in tables.keys() - {"offsets"}):
+        if not overwrite and any(_is_filled(connection, t) for t in tables.keys() - _NO_CONTENT):
             raise ServiceError(
                 "the database is not empty: add --overwrite to replace what it holds"
             )
