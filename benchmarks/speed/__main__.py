@@ -50,7 +50,7 @@ def _cell(samples: tuple[Sample, ...], unit: str) -> str:
 
 def _race(stage: Stage, row: str, repeats: int) -> dict[str, float]:
     ours, peer, unit, target = RACES[row]
-    turns = [(ours(stage), peer(stage)) for _ in range(repeats)]
+    turns = [(ours(stage), peer(stage)) for _ in range(1 if row == "training" else repeats)]
     ratios = [a.rate / b.rate for a, b in turns]
     cells = " | ".join(_cell(samples, unit) for samples in zip(*turns, strict=True))
     ratio = f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
@@ -79,7 +79,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", help=f"by default all: {', '.join(every)}")
     parser.add_argument("--peers", type=Path, required=True, help="the peers' Python")
     parser.add_argument("--data", type=Path, help="holds amazon-beauty/ and amazon-office/")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=3, help="of each row but training")
     parser.add_argument("--scale", type=float, default=1, help="of the generated inputs")
     options = parser.parse_args()
     if unknown := {*options.rows} - {*every}:

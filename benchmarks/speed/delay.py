@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
@@ -21,7 +21,10 @@ _SILENCE_SECONDS = 30
 def table(stage: Stage) -> Iterator[str]:
     """Each click is another user's, so none shares its list with the next."""
     yield "| Clicks/s | Beside | p50, ms | p99, ms |\n| --- | --- | --- | --- |"
-    users = iter(list(lists.histories(lists.folder(stage, "amazon-beauty"))) * 3)
+    known = lists.histories(lists.folder(stage, "amazon-beauty"))
+    if len(known) < 1_000 * _SECONDS:
+        raise lists.NoData(f"it needs {1_000 * _SECONDS:,} users")
+    users = cycle(known)
     site = lists.beauty(stage)
     events.with_crop_model(site)
     with site.running([AGRISTREAM, "worker"]) as worker:
@@ -30,7 +33,7 @@ def table(stage: Stage) -> Iterator[str]:
             (status,) = site.command("status", "--json")
             return not (status["lag"] or status["backlog"] or status["outbox"])
 
-        loads = [(5, False), (5, False), (100, False), (300, False), (1_000, False), (300, True)]
+        loads = [(5, False), (5, False), (100, False), (300, False), (1_000, False), (100, True)]
         for turn, (rate, training) in enumerate(loads):
             wait_for(idle, worker)
             with ExitStack() as stack:
