@@ -15,7 +15,7 @@ def _option(metavar: str | None, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, rich_help_panel="Tables")
 
 
-def _options(
+def table_options(
     column: Annotated[
         list[str] | None,
         _option("NAME=FIELD", "What a column holds: a field, or `attribute`. Repeatable."),
@@ -59,14 +59,14 @@ def _pairs(option: str, what: str, given: list[str] | None) -> dict[str, str]:
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     """Shows Typer the options above in place of the command's parameter `options`."""
-    added = inspect.signature(_options).parameters
+    added = inspect.signature(table_options).parameters
     own = [
         each for each in inspect.signature(command).parameters.values() if each.name != "options"
     ]
 
     @wraps(command)
     def run(**given: Any) -> None:
-        options = _options(**{name: given.pop(name) for name in added})
+        options = table_options(**{name: given.pop(name) for name in added})
         command(**given, options=options)
 
     parameters = [*own, *added.values()]

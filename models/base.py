@@ -65,10 +65,14 @@ def errors_of_the_mean(values: Floats) -> Floats:
     return errors**2
 
 
+def standard_error(values: Floats) -> float:
+    return float(values.std(ddof=1) / len(values) ** 0.5)
+
+
 def beats(challenger: Floats, rival: Floats) -> bool:
     """Its losses are lower by more than a standard error."""
     gain = rival - challenger
-    return bool(gain.mean() > gain.std(ddof=1) / len(gain) ** 0.5)
+    return bool(gain.mean() > standard_error(gain))
 
 
 @dataclass(frozen=True)

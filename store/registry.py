@@ -90,6 +90,11 @@ def find(connection: Connection, version: str) -> Version:
     return found[0]
 
 
+def live(connection: Connection, name: str) -> Version | None:
+    version = live_version(connection, name)
+    return find(connection, version) if version else None
+
+
 def versions(connection: Connection, only: str | None = None) -> list[Version]:
     query = """SELECT row_to_json(listed)::text FROM (
                    SELECT models.version, name, variant, live IS TRUE AS live,

@@ -17,11 +17,11 @@ _DECODERS = {name: Decoder(kinds, kinds[0]) for name, kinds in EVENT_TOPICS.item
 
 def send(sender: Sender, batch: list[Entry]) -> list[DeadLetter]:
     """A bad line travels as its dead letter, to be stored like any other. Returns those."""
-    sender.send(map(_message, batch))
+    sender.send(map(as_message, batch))
     return [entry.event for entry in batch if isinstance(entry.event, DeadLetter)]
 
 
-def _message(entry: Entry) -> Message:
+def as_message(entry: Entry) -> Message:
     event = entry.event
     if isinstance(event, DeadLetter):
         key = None

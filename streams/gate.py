@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from models.base import Floats
+from models.base import Floats, standard_error
+from models.gpu import Rows
 from store.registry import Comparison
 
 _FEWEST, _NEWEST_ROWS, _NEWEST_SHARE = 5, 50, 0.25
 _CONFIDENCE = 0.95  # one-sided
 _KEPT_LEAD = 1 / 3
-
-Rows = NDArray[np.intp]
 
 
 class Rival(NamedTuple):
@@ -43,7 +42,7 @@ def lead(losses: Floats, trivial: Floats) -> float:
 
 def first(challenger: Floats, rivals: list[Rival]) -> Decision:
     """With no good model to lose, a standard error over each rival will do, if rows are many."""
-    margin = _standard_error if len(challenger) >= _NEWEST_ROWS else _margin
+    margin = standard_error if len(challenger) >= _NEWEST_ROWS else _margin
     made = [
         Comparison(name, "all", len(gain), float(gain.mean()), margin(gain))
         for name, losses in rivals
@@ -104,9 +103,5 @@ def _refusal(words: str, found: Comparison) -> str:
     return f"it {words} {found.rival} on {rows} held-out rows ({figures})"
 
 
-def _standard_error(gain: Floats) -> float:
-    return float(gain.std(ddof=1) / len(gain) ** 0.5)
-
-
 def _margin(gain: Floats) -> float:
-    return float(stdtrit(len(gain) - 1, _CONFIDENCE)) * _standard_error(gain)
+    return float(stdtrit(len(gain) - 1, _CONFIDENCE)) * standard_error(gain)

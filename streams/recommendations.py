@@ -51,13 +51,13 @@ class Recommender:
                 with metrics.INFERENCE["recommender"].time():
                     ranked = live[1].recommend(catalogue, histories, barred)
                 for user, items in zip(known, ranked, strict=True):
-                    lists[user.user_id] = Recommendation(*_fields(user.user_id, live[0], items))
+                    lists[user.user_id] = Recommendation(*list_fields(user.user_id, live[0], items))
         if others := due.get(None):
             trending = self._trending_items(connection)
             for user in others:
                 items = trending.recommend(seen[user.user_id])
                 lists[user.user_id] = Recommendation(
-                    *_fields(user.user_id, fallback.VERSION, items)
+                    *list_fields(user.user_id, fallback.VERSION, items)
                 )
 
         remaining = clicks.keep_users(connection, lists)  # one may have been erased meanwhile
@@ -94,7 +94,7 @@ class Recommender:
         shown += [item.item_id for item in items[:k]]
         more = len(items) > k and len(shown) < MAX_K
         return Page(
-            *_fields(request.user_id, version, items[:k]), paging.token(shown) if more else None
+            *list_fields(request.user_id, version, items[:k]), paging.token(shown) if more else None
         )
 
     def prepare(self, connection: Connection, name: str, version: str | None) -> None:
@@ -128,7 +128,7 @@ class Recommender:
         return self._trending
 
 
-def _fields(
+def list_fields(
     user_id: str | None, version: str, items: list[RecommendedItem]
 ) -> tuple[str | None, str, str, list[RecommendedItem]]:
     """The id begins with the version, so a click that carries it says which model it answers."""

@@ -96,8 +96,7 @@ def assess(connection: Connection, name: str, device: str) -> tuple[str, int, di
 
 
 def _read(connection: Connection, name: str, floor: int) -> _Occasion:
-    live = registry.live_version(connection, name)
-    champion = registry.find(connection, live) if live else None
+    champion = registry.live(connection, name)
     if champion and name == "recommender":
         with suppress(TooLittleData):
             stored = training_data.read(connection, name, champion.report.extent)
@@ -109,8 +108,8 @@ def _read(connection: Connection, name: str, floor: int) -> _Occasion:
 def _floor(connection: Connection, name: str, after: str | None = None) -> int:
     """The mark up to which readings are left out. A version hands it on to its challengers."""
     if after is None:
-        live = registry.live_version(connection, name)
-        return registry.find(connection, live).report.extent.floor if live else 0
+        live = registry.live(connection, name)
+        return live.report.extent.floor if live else 0
     if (found := registry.find(connection, after)).name != name or name not in ("crop", "height"):
         raise RequestError("--after is for crop and height, and names a version of that model")
     return found.report.extent.mark

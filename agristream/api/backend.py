@@ -107,7 +107,7 @@ class Backend:
         """On a thread of `sending`. They all share one producer, whose batches merge them."""
         if (sender := self._sender) is None:
             raise self.kafka.unavailable()
-        return sender.deliver(map(eventlog._message, entries))
+        return sender.deliver(map(eventlog.as_message, entries))
 
     async def applied(self, sent: dict[Partition, int]) -> bool:
         """Wait a while for the workers to pass these offsets. Kafka has the events either way."""

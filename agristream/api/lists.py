@@ -20,7 +20,7 @@ from schemas.results import Page, RecommendedItem
 from store import browsing, clicks
 from store.database import Connection
 from streams import metrics, paging, sequences
-from streams.recommendations import Recommender, _fields
+from streams.recommendations import Recommender, list_fields
 
 if TYPE_CHECKING:
     from models.recommender.ranking import Ranker
@@ -42,7 +42,7 @@ def may_be_stored(asked: ListRequest) -> bool:
 def _first_page(asked: ListRequest, version: str, items: list[RecommendedItem], more: bool) -> Page:
     items = items[: asked.k]
     token = paging.token([item.item_id for item in items]) if more and asked.k < MAX_K else None
-    return Page(*_fields(asked.user_id, version, items), token)
+    return Page(*list_fields(asked.user_id, version, items), token)
 
 
 class Lists(Recommender):

@@ -44,7 +44,6 @@ def look(connection: Connection, plan: Plan, now: datetime, watching_since: date
 
     if (retry := _retry_at(connection, name)) and now < retry:
         return due(None, f"its last training failed, and the next waits until {retry:%H:%M:%S} UTC")
-    live = registry.live_version(connection, name)
     rows = "clicks" if name == "recommender" else "labels"
     fresh, grown = f"{news:,} new {rows}", ceil(plan.growth * learned.rows)
     enough = max(_CLICKS if name == "recommender" else _LABELS, grown)
@@ -59,10 +58,10 @@ def look(connection: Connection, plan: Plan, now: datetime, watching_since: date
         return due("growth", fresh)
     elif (
         news >= enough / _ON_DRIFT
-        and live
-        and drift(connection, registry.find(connection, live)) > 1
+        and (live := registry.live(connection, name))
+        and drift(connection, live) > 1
     ):
-        return due("drift", f"{live} has drifted; {fresh}")
+        return due("drift", f"{live.version} has drifted; {fresh}")
     planned = next(CronSim(plan.cron, (last.started if last else watching_since).astimezone(UTC)))
     if planned <= now:
         return due("schedule", fresh)

@@ -17,7 +17,7 @@ from agristream.answer_columns import Refusal, with_answers
 from agristream.api.calls import MAX_BATCH, Call, errors_in
 from agristream.api.errors import Refused
 from agristream.api.scoring import SCORED, Judges, Kind
-from agristream.table_options import _options as table_options
+from agristream.table_options import table_options
 from agristream.table_output import table_writer
 from schemas import tables
 from schemas.bodies import Problem, ScoredTable
