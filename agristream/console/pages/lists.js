@@ -88,6 +88,7 @@ export async function show(page, signal) {
   function choose(id) {
     if (id !== user || !shown) storing.checked = isAdmin() && isSample(id);
     [user, who.value, tried] = [id, id, []];
+    for (const part of [clicked, listed, source]) fill(part); // or the last user's list could be clicked
     return draw();
   }
 
