@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -11,11 +12,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from models.cores import side_by_side, work_through
 from models.gpu import Arrays, Graphed, Rows, within_memory
 from schemas.errors import ModelError
 
 N = TypeVar("N", bound=nn.Module)
+Loss = Callable[..., Tensor]
 Report = Callable[[int, int, float], None]  # epoch, most epochs, held-out loss or NaN
+
+_STEPS_APART = 16  # after which the cores are free for others, and an interrupt is heard
 
 
 @dataclass(frozen=True)
@@ -65,17 +70,20 @@ def in_order(count: int, size: int) -> list[Rows]:
     return batches(np.zeros(count, dtype=int), size)
 
 
-@torch.no_grad()
 def infer(
-    answer: Callable[[Rows], Tensor], parts: Sequence[Rows], *shape: int
+    answer: Callable[[Rows], Tensor],
+    parts: Sequence[Rows],
+    *shape: int,
+    through: Callable[[Callable[[Rows], None], Sequence[Rows]], None] = work_through,
 ) -> NDArray[np.float32]:
     """The answers, each of this `shape`, for all the rows in `parts`, by row number."""
     answers = np.empty((sum(map(len, parts)), *shape), dtype=np.float32)
 
+    @torch.no_grad()
     def fill(rows: Rows) -> None:
         answers[rows] = answer(rows).cpu().numpy()
 
-    within_memory(fill, parts)
+    through(fill, parts)
     return answers
 
 
@@ -88,11 +96,24 @@ def falling(rate: float, epochs: int) -> list[float]:
     return [rate * (1 - epoch / epochs) for epoch in range(epochs)]
 
 
+def _step(
+    loss: Loss, optimizers: Sequence[torch.optim.Optimizer], some: Iterable[Sequence[Tensor]]
+) -> None:
+    weights = [w for each in optimizers for group in each.param_groups for w in group["params"]]
+    for batch in some:
+        for weight in weights:
+            weight.grad = None
+        loss(*batch).backward()
+        nn.utils.clip_grad_norm_(weights, 5.0)
+        for optimizer in optimizers:
+            optimizer.step()
+
+
 def fit(
     network: nn.Module,
     optimizers: Sequence[torch.optim.Optimizer],
     epoch_batches: Callable[[], Iterable[Rows]],
-    batch_loss: Callable[..., Tensor],
+    batch_loss: Loss | Sequence[Loss],
     held_out_loss: Callable[[], float] | None,
     *,
     arrays: Callable[[Rows], Arrays] = lambda rows: [rows],
@@ -108,19 +129,33 @@ def fit(
     `batch_loss` gets a batch's `arrays` as tensors on the device. All that differs from batch to
     batch must come that way: see `Graphed`. A graph would keep its first learning rate, so with
     `rates`, one for each epoch, the steps run one by one; `epochs` then defaults to all of them.
+
+    Given a loss for each optimiser, those share no weights, and may each learn on a core.
     """
+    learners = (
+        [(batch_loss, optimizers)]
+        if callable(batch_loss)
+        else [(loss, [each]) for loss, each in zip(batch_loss, optimizers, strict=True)]
+    )
 
     def step(*batch: Tensor) -> None:
-        network.zero_grad()
-        batch_loss(*batch).backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 5.0)
-        for optimizer in optimizers:
-            optimizer.step()
+        for learner in learners:
+            _step(*learner, [[part.to(run.device) for part in batch]])
 
-    def single_step(*batch: Tensor) -> None:
-        step(*(part.to(run.device) for part in batch))
+    def tensors(rows: Rows) -> list[Tensor]:
+        return list(map(torch.from_numpy, arrays(rows)))
 
-    learn = Graphed(step, run.device) if run.device.type == "cuda" and not rates else single_step
+    def learn_together(parts: Iterable[Rows]) -> None:
+        within_memory(lambda rows: learn(*tensors(rows)), parts)
+
+    def learn_apart(parts: Iterable[Rows]) -> None:
+        waiting = map(tensors, parts)
+        while some := list(islice(waiting, _STEPS_APART)):
+            side_by_side(lambda learner: _step(*learner, some), learners)
+
+    learn = Graphed(step, run.device) if run.device.type == "cuda" and not rates else step
+    few_cores = run.device.type == "cpu" and torch.get_num_threads() <= 2 * len(learners)
+    learn_epoch = learn_apart if few_cores and learners[1:] else learn_together
     epochs = run.epochs or epochs or len(rates)
     epochs = min(epochs, len(rates)) if rates else epochs
     best_loss, best_epoch, best_weights = math.inf, 0, None
@@ -128,7 +163,7 @@ def fit(
         for optimizer in optimizers if rates else ():
             optimizer.param_groups[0]["lr"] = rates[epoch - 1]
         network.train()
-        within_memory(lambda rows: learn(*map(torch.from_numpy, arrays(rows))), epoch_batches())
+        learn_epoch(epoch_batches())
         network.eval()
         if held_out_loss is None:
             run.report(epoch, epochs, math.nan)

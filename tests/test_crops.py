@@ -139,11 +139,11 @@ def test_kept_trees_answer_as_scikit_learns_do_and_their_steps_add_up(monkeypatc
     unseen = unseen_rows([None] * 300, np.zeros(300, dtype=bool), rng)
     judges = np.arange(100) % MEMBERS
     grown = forest.grow(values[:300], crops[:300], 5, unseen, (values[300:], judges), rng)
-    walk = grown.forests.walk(torch.from_numpy(values[300:]))
-    np.testing.assert_allclose(walk.chances[np.arange(100), :, judges], grown.chances, atol=0.003)
-    raised = grown.forests.contributions(walk, torch.ones(100, dtype=torch.long), 5)
+    chances = grown.forests.chances(asked := torch.from_numpy(values[300:]))
+    np.testing.assert_allclose(chances[np.arange(100), :, judges], grown.chances, atol=0.003)
+    raised = grown.forests.contributions(asked, torch.ones(100, dtype=torch.long))
     at_roots = grown.forests.shares[grown.forests.roots, 1].float().mean((1, 2)) / 255
-    torch.testing.assert_close(at_roots + raised.sum(2), walk.chances.mean(2)[..., 1])
+    torch.testing.assert_close(at_roots + raised.sum(2), chances.mean(2)[..., 1])
     assert raised.abs().sum((0, 1)).argmax() == 0
 
 

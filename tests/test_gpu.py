@@ -172,8 +172,9 @@ def test_the_gpu_is_chosen_unless_the_cpu_is_asked_for():
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_training_follows_the_cpus_course(name):
+def test_training_follows_the_cpus_course(name, monkeypatch):
     """Without dropout, whose random numbers differ between the devices."""
+    monkeypatch.setattr(recommender, "_DROPOUT", 0)
     losses = train(name, GPU, dropout=False)[1]
     assert losses == pytest.approx(train(name, CPU, dropout=False)[1], rel=0.02)
     assert losses[-1] < losses[0]

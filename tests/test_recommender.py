@@ -16,12 +16,13 @@ from msgspec.structs import replace
 from scipy.sparse import random_array
 
 from agristream import sample
-from models.recommender import cooccurrence, evaluation, fallback, network
+from models.recommender import cooccurrence, evaluation, fallback, fusion, network
+from models.recommender.candidates import choose
 from models.recommender.catalogue import Catalogue
 from models.recommender.features import words
 from models.recommender.model import Model
 from models.recommender.paper import network as paper
-from models.recommender.sparse import pair_products
+from models.recommender.sparse import add_product, pair_products
 from models.training import Run, choose_device
 from schemas.events import Item
 from schemas.requests import Filters
@@ -102,7 +103,7 @@ def test_held_out_users_only_ever_leave_and_are_held_at_their_last_new_item():
 
 def test_ranges_in_the_future_are_taken_as_they_are():
     content = Catalogue([dated("a", 2015, 2100), dated("b", 2040, 2060)]).content
-    assert content.time(1, slice(2, 3)) == pytest.approx([0.5 + 0.5 * 20 / 85], abs=1e-3)
+    assert content.time_of_all(1)[2:] == pytest.approx([0.5 + 0.5 * 20 / 85], abs=1e-3)
 
 
 def test_a_withdrawal_does_not_have_the_catalogue_read_again():
@@ -128,7 +129,7 @@ def test_ranges_that_only_touch_are_disjoint_and_open_ones_run_to_the_latest_dat
     years += [(2009, 9999), (174, 175), (None, None)]
     catalogue = Catalogue(dated(n, *each) for n, each in enumerate(years))
     expected = [1, 0.625, 0.5, 0.5 / np.e, 0.5, 0.525, 0.525, 0, 0]
-    assert catalogue.content.time(1, slice(1, None)) == pytest.approx(expected, abs=1e-3)
+    assert catalogue.content.time_of_all(1)[1:] == pytest.approx(expected, abs=1e-3)
 
 
 def test_both_taxonomies_count_at_once():
@@ -142,10 +143,35 @@ def test_both_taxonomies_count_at_once():
 @given(st.integers(0, 1000), st.integers(1, 5), st.integers(1, 4), st.sampled_from([0, 0.1, 0.8]))
 def test_pair_products_are_those_of_the_dense_rows(seed, users, length, density):
     rng = np.random.default_rng(seed)
-    ours, theirs = (random_array((9, 12), density=density, format="csr", rng=rng) for _ in "ab")
+    ours, theirs = (
+        random_array((9, 12), density=density, format="csr", dtype="f", rng=rng) for _ in "ab"
+    )
     history, candidates = rng.integers(9, size=(users, length)), rng.integers(9, size=(users, 6))
-    expected = theirs.toarray()[candidates] @ ours.toarray()[history].mT
-    np.testing.assert_allclose(pair_products(ours, history, theirs, candidates), expected)
+    expected = ours.toarray()[history] @ theirs.toarray()[candidates].mT
+    np.testing.assert_allclose(pair_products(ours, history, theirs, candidates), expected, 1e-5)
+    add_product(table := np.ones((9, 9), "f"), ours, theirs.T.tocsr())
+    np.testing.assert_allclose(table, 1 + (ours @ theirs.T).toarray(), 1e-5)
+
+
+@given(st.integers(0, 1000), st.integers(1, 45), st.sampled_from([1, 3, 10**6]), st.floats(0, 1))
+def test_the_candidates_are_the_highest_that_are_allowed(seed, count, levels, share):
+    rng = np.random.default_rng(seed)
+    promise = (20 * rng.integers(levels, size=(3, 40)) / levels - 10).astype("f")
+    allowed, barred = rng.random(40) < share, rng.integers(40, size=(3, 4)) * [0, 1, 1, 1]
+    chosen = choose(promise.copy(), allowed, barred, count)
+    for line, unwanted, found in zip(promise, barred, chosen, strict=True):
+        ranked = [n for n in np.argsort(-line, kind="stable") if allowed[n] and n not in unwanted]
+        assert sorted(found[found > 0]) == sorted(ranked[:count])
+
+
+@given(st.integers(0, 1000), st.integers(1, fusion.RECENT))
+def test_a_history_is_pooled_without_its_padding(seed, length):
+    paired = np.random.default_rng(seed).normal(size=(14, 1, fusion.RECENT, 5)).astype("f")
+    found = fusion.features([np.zeros((1, 5))] * 7, paired, np.array([length]))
+    real, ages = paired[:, 0, :length], np.arange(length)
+    slow = 2 * 0.85**ages / (0.85**ages).sum()
+    expected = [real[:, 0], 0.5**ages @ real, slow @ real, real.max(1, initial=0)]
+    np.testing.assert_allclose(found[7:, 0], np.concatenate(expected), atol=1e-5)
 
 
 @settings(max_examples=30)
@@ -153,7 +179,7 @@ def test_pair_products_are_those_of_the_dense_rows(seed, users, length, density)
 def test_cooccurrence_counts_within_a_user_and_in_each_direction(histories):
     trained_rows = np.array([0, 3, 1, 0, 2, 5, 4])  # the catalogue's order differs, and one is new
     counts = cooccurrence.Cooccurrence(cooccurrence.count(histories, 6), trained_rows)
-    found = np.expm1(counts.between(np.arange(7)[None], np.arange(7)[None]))[0]
+    found = np.expm1(counts.between(np.arange(7)[None], np.arange(7)[None]))[:, 0].T
     steps = Counter(pair for each in histories for pair in pairwise(each))
     expected = np.array([[steps[a, b] * (a != b) for a in trained_rows] for b in trained_rows])
     np.testing.assert_allclose(found[..., cooccurrence.NEXT], expected, rtol=0.01)

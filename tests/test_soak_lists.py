@@ -90,10 +90,7 @@ def test_a_real_catalogue_loads_whole_and_its_similar_items_share_topic_and_year
         return np.array([content.same_topic(asked[:, None], listed).mean(), years.mean()]).round(2)
 
     chance, found = measure(rng.integers(1, len(known.items), (len(asked), 10))), shares()
-    relevance, content.time = (
-        content.time,
-        lambda a, b: relevance(a, b) * (not isinstance(b, slice)),
-    )
+    content.time_of_all = lambda row: 0
     timeless = shares()
     print(f"{len(items):,} items; same topic, same years: {found}")
     print(f"without time relevance {timeless}; by chance {chance}")

@@ -57,9 +57,9 @@ class Blend(nn.Module):
 
         def answer(rows: Rows) -> Tensor:
             ranks, classes, wide = on(device, inputs.take(rows))
-            walk = self.forests.walk(values := self.values(ranks, classes))
+            values = self.values(ranks, classes)
             logits, explain = self._serving.explained(ranks.double(), classes, wide)
-            grown = walk.chances.double().mean(2)
+            grown = self.forests.chances(values).double().mean(2)
             weights = self._weights(ranks, classes)
             chances = self._mixed(self._shifts(logits, grown), weights).softmax(1)
 
@@ -69,7 +69,7 @@ class Blend(nn.Module):
             # A forest's contributions are chances, and the slope between its ends makes them logs.
             ends = grown[torch.arange(len(best)), :, best], frequencies[best].unsqueeze(1)
             slopes = 1 / ((ends[0] + _UNSURE / crops) * ends[1]).sqrt()
-            raised = self.forests.contributions(walk, best, values.shape[1])
+            raised = self.forests.contributions(values, best)
             raised = (raised * (slopes * weights[:, 1:]).unsqueeze(2)).sum(1)
             columns = torch.from_numpy(layout.input_sources[self.spread.columns]).to(device)
             return torch.cat([chances, explain(towards).index_add(1, columns, raised)], 1)
@@ -84,7 +84,7 @@ class Blend(nn.Module):
 
         def answer(rows: Rows) -> Tensor:
             ranks, classes, wide = on(device, inputs.take(rows))
-            grown = self.forests.walk(self.values(ranks, classes)).chances[:, :, 0]
+            grown = self.forests.chances(self.values(ranks, classes))[:, :, 0]
             shifts = self._shifts(self.network(ranks, classes, wide)[0], grown)
             return self._mixed(shifts, self._weights(ranks, classes)).softmax(1)
 

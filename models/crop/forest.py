@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from models.compiled import compiled
 from models.members import MEMBERS, Mask
 
 KINDS = 2  # a random forest finds sharp edges, and extremely randomised trees near neighbours
@@ -18,10 +20,7 @@ _MOST_ROWS = 8_000  # for each member
 _MOST_TRIED = 24  # inputs at each split
 _TREE_BYTES = 120_000
 
-
-class Walk(NamedTuple):
-    chances: Tensor  # (rows, kinds, members, crops)
-    steps: list[tuple[Tensor, Tensor, Tensor]]  # by depth: (row, tree) as one number, from, to
+_Trees = tuple[NDArray[Any], ...]
 
 
 class Forests(nn.Module):
@@ -39,40 +38,53 @@ class Forests(nn.Module):
         self.register_buffer("branches", torch.zeros(2 * nodes, dtype=torch.int32))
         self.register_buffer("shares", torch.zeros(nodes, crops, dtype=torch.uint8))
 
-    def walk(self, values: Tensor) -> Walk:
-        """All rows go down all trees, a level at a time."""
-        rows, width = values.shape
-        trees, flat = self.roots.numel(), values.flatten()
-        ends = self.roots.flatten().repeat(rows)
-        going, nodes, steps = torch.arange(len(ends), device=ends.device), ends.clone(), []
-        start = going // trees * width
-        while True:
-            split = self.inputs.index_select(0, nodes)
-            if not len(inner := (split >= 0).nonzero().squeeze(1)):
-                break
-            going, nodes, start, split = (
-                x.index_select(0, inner) for x in (going, nodes, start, split)
-            )
-            right = flat.index_select(0, start + split) > self.thresholds.index_select(0, nodes)
-            below = self.branches.index_select(0, 2 * nodes + right)
-            steps.append((going, nodes, below))
-            ends.index_copy_(0, going, nodes := below)
-        found = self.shares.index_select(0, ends).view(rows, *self.roots.shape, -1)
-        return Walk(found.sum(3, dtype=torch.int16) / (255 * _KEPT), steps)
+    @cached_property
+    def _trees(self) -> _Trees:
+        found = (self.roots.flatten(), self.inputs, self.thresholds, self.branches, self.shares)
+        roots, inputs, thresholds, branches, shares = (each.cpu().numpy() for each in found)
+        return roots.view(np.uint32), inputs, thresholds, branches.view(np.uint32), shares
 
-    def contributions(self, walk: Walk, crops: Tensor, width: int) -> Tensor:
+    def chances(self, values: Tensor) -> Tensor:
+        """(rows, kinds, members, crops)."""
+        sums = np.zeros((KINDS * MEMBERS, len(values), self.shares.shape[1]), dtype=np.int32)
+        _add_leaves(self._trees, values.contiguous().cpu().numpy(), sums)
+        found = torch.from_numpy(sums).to(values.device).view(KINDS, MEMBERS, *sums.shape[1:])
+        return found.movedim(2, 0).contiguous() / (255 * _KEPT)
+
+    def contributions(self, values: Tensor, crops: Tensor) -> Tensor:
         """(rows, kinds, inputs): how far the splits on each input raised each row's crop."""
-        per_kind, shares = MEMBERS * _KEPT, self.shares.flatten()
-        found = torch.zeros(len(crops) * KINDS * width, device=crops.device)
-        for going, above, below in walk.steps:
-            forest = going // per_kind
-            crop = crops.index_select(0, forest // KINDS)
-            after, before = (
-                shares.index_select(0, nodes * self.shares.shape[1] + crop).float()
-                for nodes in (below, above)
-            )
-            found.index_add_(0, forest * width + self.inputs.index_select(0, above), after - before)
-        return found.view(len(crops), KINDS, width) / (255 * per_kind)
+        sums = np.zeros((KINDS, *values.shape), dtype=np.int32)
+        _add_steps(self._trees, values.contiguous().cpu().numpy(), crops.cpu().numpy(), sums)
+        return torch.from_numpy(sums).to(values.device).transpose(0, 1) / (255 * MEMBERS * _KEPT)
+
+
+@compiled
+def _add_leaves(trees: _Trees, values: NDArray[np.float32], sums: NDArray[np.int32]) -> None:
+    """All rows go down one tree before the next, so that it stays in the cache."""
+    roots, inputs, thresholds, branches, shares = trees
+    for tree in range(len(roots)):
+        found = sums[tree * len(sums) // len(roots)]
+        for row in range(len(values)):
+            node = roots[tree]
+            while inputs[node] >= 0:
+                node = branches[2 * node + (values[row, inputs[node]] > thresholds[node])]
+            for crop in range(shares.shape[1]):
+                found[row, crop] += shares[node, crop]
+
+
+@compiled
+def _add_steps(
+    trees: _Trees, values: NDArray[np.float32], crops: NDArray[np.int64], sums: NDArray[np.int32]
+) -> None:
+    roots, inputs, thresholds, branches, shares = trees
+    for tree in range(len(roots)):
+        found = sums[tree * len(sums) // len(roots)]
+        for row, crop in enumerate(crops):
+            node = roots[tree]
+            while inputs[node] >= 0:
+                below = branches[2 * node + (values[row, inputs[node]] > thresholds[node])]
+                found[row, inputs[node]] += np.int32(shares[below, crop]) - shares[node, crop]
+                node = below
 
 
 class Grown(NamedTuple):

@@ -19,7 +19,7 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.gpu import Arrays, at_once, on
+from models.gpu import Arrays, at_once, on, within_memory
 from models.layers import pad
 from models.training import Run, batches, device_of, fit, infer
 from schemas.errors import ModelError
@@ -109,7 +109,11 @@ class Reader(nn.Module):
         device = device_of(self)
         encoded = self._tokenizer.encode_batch([(min(pair), max(pair)) for pair in pairs])
         parts = batches(np.array([len(each) for each in encoded]), at_once(64, device))
-        return infer(lambda rows: self(*on(device, _arrays([encoded[n] for n in rows]))), parts)
+        return infer(
+            lambda rows: self(*on(device, _arrays([encoded[n] for n in rows]))),
+            parts,
+            through=within_memory,
+        )
 
     def learn(
         self, pairs: Sequence[Texts], same: Sequence[int], rng: np.random.Generator, run: Run

@@ -12,8 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from models.compiled import compiled
 from models.recommender.features import classes, phrases, words
-from models.recommender.sparse import BUCKETS, Rows, Table, pair_products, stack
+from models.recommender.sparse import (
+    BUCKETS,
+    Rows,
+    Table,
+    add_product,
+    as_rows,
+    pair_products,
+    stack,
+)
 from schemas.events import Item
 
 _MAX_TERMS = 128  # of each kind, for one item: the first ones
@@ -54,14 +63,17 @@ def _read(item: Item) -> _Bags:
 def _tf_idf(bags: Iterable[Bag]) -> csr_array:
     """Rows of length 1."""
     matrix = stack(bags)
-    rarity = 1 + np.log(matrix.shape[0] / (1 + np.bincount(matrix.indices, minlength=BUCKETS)))
+    rarity = 1 + np.log(matrix.shape[0] / (1 + np.bincount(matrix.indices)))
     matrix.data = (1 + np.log(matrix.data)) * rarity.astype(np.float32)[matrix.indices]
     matrix.data /= np.repeat(np.sqrt((matrix * matrix).sum(1)), np.diff(matrix.indptr))
     return matrix
 
 
 class Content:
-    """Of one edition of the catalogue. Only items that differ from `earlier` are read again."""
+    """Of one edition of the catalogue. Only items that differ from `earlier` are read again.
+
+    Given users' histories and candidates, a method answers (users, history, candidates).
+    """
 
     def __init__(self, items: Sequence[Item], edition: object, earlier: "Content | None") -> None:
         known: list[_Bags] = earlier._bags if earlier else []
@@ -87,9 +99,9 @@ class Content:
     def _by_class(self) -> csr_array:
         return self._members.T.tocsr()
 
-    def worded_like(self, mixtures: csr_array) -> csr_array:
+    def add_worded_like(self, table: Table, mixtures: csr_array) -> None:
         """Of weighted sums of items, with every item that shares an uncommon word."""
-        return mixtures @ self.text @ self._by_word
+        add_product(table, mixtures @ self.text, self._by_word)
 
     def taxonomy(self, history: Rows, candidates: Rows) -> Table:
         """How far down the history item's paths the candidate follows, as a mean of the paths."""
@@ -102,18 +114,14 @@ class Content:
     def taxonomy_of_all(self, row: int) -> Table:
         return np.asarray((self._shares[[row]] @ self._by_class).toarray()[0])
 
-    def time(self, ours: Rows | int, theirs: Rows | slice) -> Table:
+    def time(self, history: Rows, candidates: Rows) -> Table:
         """Above 0.5 where the ranges intersect, at most 0.5 where they touch or lie apart."""
-        start, end = self._start[ours], self._end[ours]
-        other_start, other_end = self._start[theirs], self._end[theirs]
-        shared = np.minimum(end, other_end) - np.maximum(start, other_start)  # negative: a gap
-        spanned = np.maximum(end, other_end) - np.minimum(start, other_start)
-        relevance = np.where(
-            ((start < other_end) & (other_start < end)) | (spanned == 0),
-            0.5 + 0.5 * (shared + 1) / (spanned + 1),
-            0.5 * np.exp(np.minimum(shared, 0) / _GAP_DAYS),
-        )
-        return np.asarray(np.nan_to_num(relevance, copy=False), dtype=np.float32)
+        found = np.zeros((*history.shape, candidates.shape[1]), dtype=np.float32)
+        _relate(self._start, self._end, as_rows(history), as_rows(candidates), found)
+        return found
+
+    def time_of_all(self, row: int) -> Table:
+        return np.ravel(self.time(np.array([[row]]), np.arange(len(self._start))[None]))
 
     def similarity(self, row: int) -> Table:
         """To every item. Years only weigh on what is alike already."""
@@ -121,7 +129,26 @@ class Content:
             matrix @ matrix[[row]].toarray()[0] for matrix in (self.text, self.title, self.classes)
         )
         alike = 0.5 * text + 0.25 * title + 0.25 * classes
-        return np.asarray(alike * (0.75 + 0.25 * self.time(row, slice(None))), dtype=np.float32)
+        return np.asarray(alike * (0.75 + 0.25 * self.time_of_all(row)), dtype=np.float32)
+
+
+@compiled
+def _relate(starts: Table, ends: Table, history: Rows, candidates: Rows, found: Table) -> None:
+    for user in range(len(history)):
+        for age, ours in enumerate(history[user]):
+            start, end = starts[ours], ends[ours]
+            if np.isnan(start):
+                continue
+            for place, theirs in enumerate(candidates[user]):
+                other_start, other_end = starts[theirs], ends[theirs]
+                shared = min(end, other_end) - max(start, other_start)  # negative: a gap
+                spanned = max(end, other_end) - min(start, other_start)
+                if np.isnan(other_start):
+                    continue
+                if (start < other_end and other_start < end) or spanned == 0:
+                    found[user, age, place] = 0.5 + 0.5 * (shared + 1) / (spanned + 1)
+                else:
+                    found[user, age, place] = 0.5 * np.exp(min(shared, 0) / _GAP_DAYS)
 
 
 def _paths(items: Sequence[Item]) -> csr_array:
@@ -142,5 +169,5 @@ def _ranges(items: Sequence[Item]) -> tuple[Table, Table]:
         dtype=np.float32,
     )
     latest = days[days <= datetime.now(UTC).toordinal()].max(initial=0)
-    start, end = days.T
+    start, end = days.T.copy()
     return start, np.maximum(start, np.where(end < _NO_END, end, latest))

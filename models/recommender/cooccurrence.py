@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from models.recommender.sparse import Rows, Table
+from models.compiled import compiled
+from models.recommender.sparse import Parts, Rows, Table, as_rows, parts
 
 # What is counted for an item and its neighbour, the last with less weight for busy users.
 NEXT, PREVIOUS, SOON_AFTER, SOON_BEFORE, TOGETHER = range(5)
@@ -78,16 +79,24 @@ class Cooccurrence:
         self.clicks: Table = arrays["clicks"][trained].astype(np.float32)
 
     def between(self, history: Rows, candidates: Rows) -> Table:
-        """log(1 + count): (users, candidates, history, 5)."""
-        users, length = history.shape
-        # Where each item stands among each user's candidates, from 1.
-        places = np.zeros((users, self._numbers.shape[1]), dtype=np.int32)
-        np.put_along_axis(places, candidates, np.arange(1, candidates.shape[1] + 1), 1)
-        known = self._numbers[history.ravel()]
-        viewed = np.repeat(np.arange(history.size), np.diff(known.indptr))
-        place = places[viewed // length, known.indices]
-        found = np.flatnonzero(place)
-        user, age = np.divmod(viewed[found], length)
-        counts = np.zeros((*candidates.shape, length, 5), dtype=np.float32)
-        counts[user, place[found] - 1, age] = self._counts[known.data[found]]
-        return counts
+        """log(1 + count): (5, users, history, candidates)."""
+        numbers = np.zeros((*history.shape, candidates.shape[1]), dtype=np.int32)
+        places = np.zeros(self._numbers.shape[1], dtype=np.int32)
+        _look_up(parts(self._numbers), as_rows(history), as_rows(candidates), places, numbers)
+        counts, found = np.zeros((5, numbers.size), dtype=np.float32), np.flatnonzero(numbers > 0)
+        counts[:, found] = self._counts.take(numbers.take(found), 0).T
+        return counts.reshape(5, *numbers.shape)
+
+
+@compiled
+def _look_up(matrix: Parts, history: Rows, candidates: Rows, places: Rows, found: Rows) -> None:
+    ends, columns, values = matrix
+    for user in range(len(history)):
+        for place, column in enumerate(candidates[user]):
+            places[column] = place + 1
+        for age, row in enumerate(history[user]):
+            for at in range(ends[row], ends[row + 1]):
+                if places[columns[at]]:
+                    found[user, age, places[columns[at]] - 1] = values[at]
+        for column in candidates[user]:
+            places[column] = 0

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from models.base import Artifact
-from models.gpu import within_memory
+from models.cores import work_through
 from models.recommender import cooccurrence, fusion, network, vocabulary
 from models.recommender.catalogue import Catalogue
 from models.recommender.fusion import Fusion
@@ -144,7 +144,7 @@ class Model(Ranker[Spec]):
         items = self._items(catalogue, new)
         return Signals(self.network.sequence, items, self._cooccurrence, catalogue.content)
 
-    def _current(self, catalogue: Catalogue) -> Signals:
+    def _bind(self, catalogue: Catalogue) -> Signals:
         if self._bound is None or self._bound.content is not catalogue.content:
             self._bound = None  # or both would be in memory at once
             self._bound = self._signals(catalogue)
@@ -154,7 +154,7 @@ class Model(Ranker[Spec]):
         self, catalogue: Catalogue, held_out: Sequence[History], rng: np.random.Generator
     ) -> Tensor:
         """For each user whose last click is among their candidates: that one first."""
-        size, examples = len(catalogue.items), []
+        size, examples = len(catalogue.items), dict[tuple[bool, int], Tensor]()
         everything = np.arange(size) > 0  # what is withdrawn now was on offer then
         rehearsing = rng.random(len(held_out)) < _REHEARSALS
         for rehearse in (False, True):
@@ -163,10 +163,15 @@ class Model(Ranker[Spec]):
                 each for each, flag in zip(held_out, rehearsing, strict=True) if flag == rehearse
             ]
 
-            def add(rows: Rows, signals: Signals = signals, users: list[History] = users) -> None:
+            def add(
+                rows: Rows,
+                signals: Signals = signals,
+                users: list[History] = users,
+                turn: bool = rehearse,
+            ) -> None:
                 before = [users[row][:-1] for row in rows]
                 candidates, features = signals(before, before, everything, _CANDIDATES)
-                features = features.cpu().half()
+                features = features.half()
                 features[torch.from_numpy(candidates == 0)] = torch.nan
                 user, place = np.nonzero(candidates == [users[row][-1:] for row in rows])
                 found = features[user]
@@ -174,11 +179,11 @@ class Model(Ranker[Spec]):
                     features[user, 0],
                     features[user, place],
                 )
-                examples.append(found)
+                examples[turn, rows[0]] = found
 
             lengths = np.array([len(history) for history in users], dtype=int)
-            within_memory(add, batches(lengths, network.users_at_once(size)))
-        return torch.cat(examples)
+            work_through(add, batches(lengths, network.users_at_once(size)))
+        return torch.cat([examples[key] for key in sorted(examples)])
 
     def _score(
         self,
@@ -188,13 +193,12 @@ class Model(Ranker[Spec]):
         allowed: NDArray[np.bool_],
         k: int,
     ) -> tuple[Rows, Table]:
-        signals = self._current(catalogue)
+        signals = self._bind(catalogue)
         candidates, features = signals(
             histories, barred, allowed, max(k, _CANDIDATES), self._without
         )
-        with torch.no_grad():
-            self._fusion = self._fusion or in_double(self.network.fusion)
-            return candidates, self._fusion(features.double()).float().cpu().numpy()
+        self._fusion = self._fusion or in_double(self.network.fusion)
+        return fusion.finalists(self.network.fusion, self._fusion, candidates, features, k)
 
     def _counts(self, catalogue: Catalogue, recent: Rows, listed: Rows) -> Table:
-        return self._current(catalogue).cooccurrence.between(recent, listed)
+        return self._bind(catalogue).cooccurrence.between(recent, listed)

@@ -1,13 +1,15 @@
 """The sequence network: item and word embeddings, an LSTM and self-attention, a sampled softmax."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import rnn
 
 from models.gpu import Arrays, Rows, on
 from models.layers import pad
@@ -19,7 +21,7 @@ WIDTH = 64
 _MEMBERS = 2
 _HEADS = 2
 _TEMPERATURE = 0.1
-_OWN_DROPOUT, _DROPOUT = 0.4, 0.4
+_DROPOUT = 0.4
 _PATIENCE = 6
 _NEGATIVES = 1_024
 _BATCH_CLICKS = 2_048
@@ -42,15 +44,19 @@ class Items(nn.Module):
         self.weights = nn.Buffer(torch.from_numpy(weights))
 
 
+def _drop(values: Tensor, luck: Generator | None) -> Tensor:
+    """Dropout in training. Each member has its own `luck`, since they draw at the same time."""
+    if luck is None:
+        return values
+    kept = torch.empty_like(values).uniform_(generator=luck).ge_(_DROPOUT)
+    return values * kept.div_(1 - _DROPOUT)
+
+
 class _Member(nn.Module):
     def __init__(self, items: int, terms: int) -> None:
         super().__init__()
         self.own = nn.Parameter(0.02 * torch.randn(items, WIDTH))
         self.words = nn.Parameter(0.1 * torch.randn(terms, WIDTH))
-        self.own_dropout = nn.Dropout(
-            _OWN_DROPOUT
-        )  # whole embeddings, so that words can stand alone
-        self.dropout = nn.Dropout(_DROPOUT)
         self.lstm = nn.LSTM(WIDTH, WIDTH, batch_first=True)
         self.query_and_key = nn.Linear(WIDTH, 2 * WIDTH, bias=False)
         # It starts as a mean of the history, with weights that fall with a click's age.
@@ -61,28 +67,42 @@ class _Member(nn.Module):
         nn.init.zeros_(self.from_mean.weight)
         nn.init.zeros_(self.from_state.weight)
 
-    def items(self, items: Items, rows: Tensor) -> Tensor:
+    def items(self, items: Items, rows: Tensor, luck: Generator | None = None) -> Tensor:
         trained = items.trained[rows]
         own = functional.embedding(trained, self.own)
-        own = own * self.own_dropout((trained > 0).to(own.dtype)).unsqueeze(1)
+        # Whole embeddings drop out, so that words can stand alone.
+        own = own * _drop((trained > 0).to(own.dtype), luck).unsqueeze(1)
         worded = functional.embedding_bag(
             items.terms[rows], self.words, per_sample_weights=items.weights[rows], mode="sum"
         )
         return functional.normalize(own + worded, dim=1)
 
-    def users(self, viewed: Tensor) -> Tensor:
-        """(users, time, WIDTH) to the same: at each click, from that click and earlier ones."""
-        users, length, _ = viewed.shape
-        viewed = self.dropout(viewed)
-        states = self.lstm(viewed * WIDTH**0.5)[0]
-        time = torch.arange(length, device=viewed.device)
-        ages = time.unsqueeze(1) - time
-        bias = functional.embedding(ages.clamp(min=0), self.age_bias.T).permute(2, 0, 1)
-        heads = self.query_and_key(states).view(users, length, 2, _HEADS, -1)
-        queries, keys = heads.permute(2, 0, 3, 1, 4)
+    def users(
+        self, viewed: Tensor, last: Tensor | None = None, luck: Generator | None = None
+    ) -> Tensor:
+        """(users, time, WIDTH) to the same: at each click, from that click and earlier ones.
+
+        Given each user's `last` place, at that click alone.
+        """
+        viewed = _drop(viewed, luck)
+        now = time = torch.arange(viewed.shape[1], device=viewed.device)
+        if last is None:
+            asking = states = self.lstm(viewed * WIDTH**0.5)[0]
+        else:
+            packed = rnn.pack_padded_sequence(viewed * WIDTH**0.5, last.cpu() + 1, True, False)
+            states, now = rnn.pad_packed_sequence(self.lstm(packed)[0], True)[0], last.unsqueeze(1)
+            asking = states.gather(1, now.unsqueeze(2).expand(-1, 1, WIDTH))
+        ages = (now.unsqueeze(-1) - time).unsqueeze(-3)  # ([users,] 1, asking, time)
+        bias = functional.embedding(ages.clamp(min=0), self.age_bias.T).squeeze(-4).movedim(-1, -3)
+        queries, keys = (
+            functional.linear(given, weights).unflatten(2, (_HEADS, -1)).transpose(1, 2)
+            for given, weights in zip(
+                (asking, states), self.query_and_key.weight.chunk(2), strict=True
+            )
+        )
         attention = (queries @ keys.mT / WIDTH + bias).masked_fill(ages < 0, -torch.inf).softmax(3)
         mean = attention.mean(1) @ viewed
-        mixed = mean + self.from_mean(mean) + 0.3 * self.from_state(self.dropout(states))
+        mixed = mean + self.from_mean(mean) + 0.3 * self.from_state(_drop(asking, luck))
         return functional.normalize(mixed, dim=2)
 
 
@@ -109,10 +129,11 @@ class Network(nn.Module):
     def scores(self, histories: Sequence[History], vectors: Tensor) -> Tensor:
         """Logits of the next click: (users, items)."""
         [rows] = on(vectors.device, [pad([history[-MAX_HISTORY:] for history in histories])])
-        last = torch.arange(len(rows), device=rows.device), (rows > 0).sum(1) - 1
-        viewed = vectors[rows].to(self.members[0].age_bias.dtype)
+        viewed, last = vectors[rows].to(self.members[0].age_bias.dtype), (rows > 0).sum(1) - 1
         parts = (viewed * _MEMBERS**0.5).split(WIDTH, dim=2)
-        users = [member.users(part)[last] for member, part in zip(self.members, parts, strict=True)]
+        users = [
+            each.users(part, last)[:, 0] for each, part in zip(self.members, parts, strict=True)
+        ]
         return (_on_grid(torch.cat(users, 1) / _MEMBERS**0.5) @ vectors.T).div_(_TEMPERATURE)
 
 
@@ -171,18 +192,15 @@ def train(
         others = np.searchsorted(bounds[:-1], rng.random(negatives), side="right")
         return pad([training[row] for row in rows.tolist()]), others
 
-    def loss(viewed: Tensor, others: Tensor) -> Tensor:
+    def loss(member: _Member, luck: Generator, viewed: Tensor, others: Tensor) -> Tensor:
         """Softmax against a sample of the catalogue, corrected for how it was drawn."""
-        total = expected.new_zeros(())
-        for member in network.members:
-            vectors = member.items(items, torch.cat([viewed.flatten(), others]))
-            steps, wrong = vectors.split([viewed.numel(), len(others)])
-            steps = steps.view(*viewed.shape, WIDTH)
-            users = member.users(steps[:, :-1]).flatten(0, 1) / _TEMPERATURE
-            right = (users * steps[:, 1:].flatten(0, 1)).sum(1)
-            rivals = torch.addmm(-expected[others], users, wrong.T).logsumexp(1)
-            total = total + functional.softplus(rivals - right).sum() / size
-        return total
+        vectors = member.items(items, torch.cat([viewed.flatten(), others]), luck)
+        steps, wrong = vectors.split([viewed.numel(), len(others)])
+        steps = steps.view(*viewed.shape, WIDTH)
+        users = member.users(steps[:, :-1], luck=luck).flatten(0, 1) / _TEMPERATURE
+        right = (users * steps[:, 1:].flatten(0, 1)).sum(1)
+        rivals = ((users @ wrong.T).exp_() @ (-expected[others]).exp()).log()  # cosines are bounded
+        return functional.softplus(rivals - right).sum() / int(size)
 
     def held_out_loss(held_out: Sequence[History]) -> float:
         vectors = network.vectors(items)
@@ -197,11 +215,12 @@ def train(
         parts = batches(np.array([len(each) for each in held_out]), users_at_once(len(vectors)))
         return 1 - float(infer(gains, parts).mean())
 
+    lucks = [Generator(run.device).manual_seed(int(n)) for n in rng.integers(2**31, size=_MEMBERS)]
     return fit(
         network,
-        [adam(network, fused=True)],
+        [adam(member, fused=True) for member in network.members],
         epoch_batches,
-        loss,
+        [partial(loss, *each) for each in zip(network.members, lucks, strict=True)],
         None if isinstance(held_out, int) else lambda: held_out_loss(held_out),
         arrays=arrays,
         rates=rates,

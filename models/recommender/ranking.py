@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from models.base import Floats, Spec, Split, TrainedModel, draw, require
-from models.gpu import within_memory
+from models.cores import work_through
 from models.layers import pad
 from models.recommender.catalogue import Catalogue
 from models.recommender.fallback import LIST_LENGTH, Popular
@@ -74,6 +74,10 @@ class Ranker(TrainedModel[Data, Spec]):
         return data
 
     @abstractmethod
+    def _bind(self, catalogue: Catalogue) -> object:
+        """Make what `_score` needs of this edition, before several threads ask for it."""
+
+    @abstractmethod
     def _score(
         self,
         catalogue: Catalogue,
@@ -97,6 +101,7 @@ class Ranker(TrainedModel[Data, Spec]):
         allowed: NDArray[np.bool_] | None = None,
     ) -> list[list[RecommendedItem]]:
         """A list for each history, which must have an item of the catalogue."""
+        self._bind(catalogue)
         known = [catalogue.known(history) for history in histories]
         open_rows = catalogue.offered if allowed is None else allowed
         lists: list[list[RecommendedItem]] = [[] for _ in histories]
@@ -115,7 +120,8 @@ class Ranker(TrainedModel[Data, Spec]):
                 lists[user] = items
 
         lengths = np.array([len(history) for history in known])
-        within_memory(fill, batches(lengths, users_at_once(len(catalogue.items))))
+        parts = batches(lengths, users_at_once(len(catalogue.items)))
+        work_through(fill, parts)
         return lists
 
     def losses(self, data: Data) -> Floats:

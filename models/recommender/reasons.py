@@ -23,17 +23,18 @@ def explain(
     content, items = catalogue.content, catalogue.items
     text = pair_products(content.text, recent, content.text, listed)
     topic = content.same_topic(recent, listed)
-    years = content.time(recent[:, None], listed[:, :, None]) > 0.5
-    counts = np.zeros((*text.shape, 5), np.float32) if counts is None else counts
-    after = counts[..., NEXT] + counts[..., SOON_AFTER]
+    years = content.time(recent, listed) > 0.5
+    counts = np.zeros((5, *text.shape), np.float32) if counts is None else counts
+    after = counts[NEXT] + counts[SOON_AFTER]
     ties = {
         "viewed after": after,
         "same topic and years as": topic * years * (0.6 + text),
-        "viewed by users who viewed": 0.4 * counts[..., TOGETHER] * (after == 0),
+        "viewed by users who viewed": 0.4 * counts[TOGETHER] * (after == 0),
         "worded like": 1.2 * text * (text >= _ALIKE),
         "same topic as": topic * (0.3 + text),
     }
-    strengths = np.stack(list(ties.values()), 3) * 0.85 ** np.arange(recent.shape[1])[:, None]
+    strengths = np.stack([each.mT for each in ties.values()], 3)
+    strengths = strengths * 0.85 ** np.arange(recent.shape[1])[:, None]
     strengths = strengths.reshape(*listed.shape, -1).round(4)
     ages, kinds = np.divmod(strengths.argmax(2), len(ties))
     related = np.take_along_axis(recent, ages, 1) * (strengths.max(2) > 0)

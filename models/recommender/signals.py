@@ -1,6 +1,6 @@
 """A user's candidates from the whole catalogue, each with every signal that the fusion weighs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from models.gpu import on
 from models.layers import pad
 from models.recommender import fusion
+from models.recommender.candidates import choose, cosines
 from models.recommender.content import Content
 from models.recommender.cooccurrence import NEXT, SOON_AFTER, TOGETHER, Arrays, Cooccurrence
 from models.recommender.network import History, Items, Network
-from models.recommender.sparse import Rows, Table, pair_products
+from models.recommender.sparse import Rows, Table, add_product, pair_products
 
 _LEADS = np.float32(0.6) ** np.arange(3, dtype=np.float32)  # the last clicks, in finding candidates
 
@@ -26,7 +26,9 @@ class Signals:
         trained = items.trained.cpu().numpy()
         self.content, self.cooccurrence = content, Cooccurrence(counts, trained)
         self._network, self._vectors = network.reader(), network.vectors(items)
-        self._new = trained == 0
+        self._new, self._on_cpu = trained == 0, self._vectors.cpu().numpy()
+        self._popularity = (np.log1p(self.cooccurrence.clicks.T) / 2).astype(np.float32, "C")
+        self._rarity = (self.cooccurrence.clicks[:, 0] + 3) ** -0.5
 
     def __call__(
         self,
@@ -37,69 +39,50 @@ class Signals:
         without: Collection[str] = (),
     ) -> tuple[Rows, Tensor]:
         """Each user's candidates, padded with 0, and their features."""
-        device = self._vectors.device
         recent = pad([history[::-1][: fusion.RECENT] for history in histories])
-        seen, unwanted, closed = on(
-            device, [pad(histories), pad([[0, *b] for b in barred]), ~allowed]
-        )
-        logits = self._network.scores(histories, self._vectors)
-        # Against the unseen items, so that no filter changes an item's score.
-        unseen = logits.scatter(1, seen, -1e4)
-        unseen[:, 0] = -1e4
-        top = unseen.amax(1, keepdim=True)
-        total = top + unseen.sub_(top).exp_().sum(1, True, dtype=torch.float64).log().float()
-        total, top = total.clamp(min=-20), top.clamp(min=-20)
+        logits = self._network.scores(histories, self._vectors).cpu().numpy()
+        unwanted = pad([[0, *each] for each in barred])
+        candidates = choose(self._promise(logits, recent, without), allowed, unwanted, count)
+        single = self._single(histories, logits, candidates)
+        features = fusion.features(single, self._paired(recent, candidates), (recent > 0).sum(1))
+        return candidates, torch.from_numpy(features).permute(1, 2, 0)
 
-        promise = on(device, [self._promise(recent, without)])[0]
-        promise.add_(logits, alpha=int("network" not in without))
-        promise = promise.masked_fill_(closed, -torch.inf).scatter_(1, unwanted, -torch.inf)
-        best, chosen = promise.topk(min(count, len(closed)), sorted=False)
-        chosen = chosen.masked_fill(best == -torch.inf, 0)
-        candidates, logits = chosen.cpu().numpy(), logits.gather(1, chosen)
-
-        viewed, single, paired = on(
-            device, [recent, self._single(histories, candidates), self._paired(recent, candidates)]
-        )
-        by_network = torch.stack([(logits - total) / 3 + 2.5, (logits - top) / 3], 2)
-        cosines = self._vectors[chosen] @ self._vectors[viewed].mT
-        return candidates, fusion.features(
-            torch.cat([by_network, single], 2), torch.cat([cosines[None], paired]), viewed > 0
-        )
-
-    def _promise(self, recent: Rows, without: Collection[str]) -> Table:
-        """What is added to the network's logits to find candidates that it would overlook."""
+    def _promise(self, logits: Table, recent: Rows, without: Collection[str]) -> Table:
+        """The network's logits, and more, to find candidates that it would overlook."""
         last = recent[:, : len(_LEADS)]
         user, age = np.nonzero(last)
-        shape = len(last), len(self._new)
-        places = user.astype(np.int32), last[user, age].astype(np.int32)
-        leads = csr_array((_LEADS[age], places), shape)
-        worded, together = 4 * ("text" not in without), 1.5 * ("co-occurrence" not in without)
-        promise: Table = self.content.worded_like(worded * leads).toarray()
-        promise += (together * leads @ self.cooccurrence.together).toarray()
+        leads = csr_array((_LEADS[age], (user, last[user, age])), logits.shape)
+        promise = logits * ("network" not in without)
+        if "text" not in without:
+            self.content.add_worded_like(promise, 4 * leads)
+        if "co-occurrence" not in without:
+            add_product(promise, 1.5 * leads, self.cooccurrence.together)
         return promise
 
-    def _single(self, histories: Sequence[History], candidates: Rows) -> Table:
-        clicks = self.cooccurrence.clicks
-        columns = (
-            np.log1p(clicks[candidates, 0]) / 2,
-            np.log1p(clicks[candidates, 1]) / 2,
-            np.log1p(clicks[[history[-1:] for history in histories], 0]) / 2,
+    def _single(self, histories: Sequence[History], logits: Table, candidates: Rows) -> list[Table]:
+        """It spoils `logits`."""
+        theirs = np.take_along_axis(logits, candidates, 1)
+        # Against the unseen items, so that no filter changes an item's score.
+        np.put_along_axis(logits, pad([[0, *history] for history in histories]), -1e4, 1)
+        top = logits.max(1, keepdims=True, initial=-20)
+        total = np.log(np.exp(logits, out=logits).sum(1, keepdims=True).clip(min=np.exp(top)))
+        return [
+            (theirs - total) / 3 + 2.5,
+            (theirs - top) / 3,
+            *self._popularity[:, candidates],
+            self._popularity[0, [history[-1:] for history in histories]],
             np.log([[min(len(history), 50)] for history in histories]),
             self._new[candidates],
-        )
-        return np.stack(np.broadcast_arrays(*columns), 2, dtype=np.float32)
+        ]
 
-    def _paired(self, recent: Rows, candidates: Rows) -> Table:
-        content, logs = self.content, self.cooccurrence.between(recent, candidates)
-        rarity = (self.cooccurrence.clicks[:, 0] + 3) ** -0.5
-        ours, theirs = rarity[recent][:, None], rarity[candidates][:, :, None]
-        cosines = (content.classes, content.title, content.text, content.phrases)
-        columns = (
-            content.time(recent[:, None], candidates[:, :, None]),
-            content.taxonomy(recent, candidates),
-            *(pair_products(matrix, recent, matrix, candidates) for matrix in cosines),
-            *np.moveaxis(logs, 3, 0),
-            3 * np.expm1(logs[..., TOGETHER]) * ours * theirs,
-            3 * (np.expm1(logs[..., NEXT]) + np.expm1(logs[..., SOON_AFTER])) * ours**2,
-        )
-        return np.stack(columns, dtype=np.float32)
+    def _paired(self, recent: Rows, candidates: Rows) -> Iterator[Table]:
+        content = self.content
+        yield cosines(self._on_cpu, recent, candidates)
+        yield content.time(recent, candidates)
+        yield content.taxonomy(recent, candidates)
+        for matrix in (content.classes, content.title, content.text, content.phrases):
+            yield pair_products(matrix, recent, matrix, candidates)
+        yield from (logs := self.cooccurrence.between(recent, candidates))
+        ours, theirs = self._rarity[recent][:, :, None], self._rarity[candidates][:, None]
+        yield (np.exp(logs[TOGETHER]) - 1) * (3 * ours) * theirs
+        yield (np.exp(logs[NEXT]) + np.exp(logs[SOON_AFTER]) - 2) * (3 * ours**2)

@@ -82,6 +82,9 @@ class Model(Ranker[Spec]):
             self._items, self._edition, self._vectors = list(items), catalogue.edition, vectors
         return self._vectors
 
+    def _bind(self, catalogue: Catalogue) -> object:
+        return catalogue.content, self._texts(catalogue)
+
     def _embed(self, items: Sequence[Item]) -> torch.Tensor:
         known = self._word_rows
         bags = [[known[word] for word in _words(item) if word in known] for item in items]
@@ -109,7 +112,7 @@ class Model(Ranker[Spec]):
             ):
                 scores[list(unwanted)] = -np.inf
                 last = history[-1]
-                yield scores, content.time(last, slice(None)), content.taxonomy_of_all(last)
+                yield scores, content.time_of_all(last), content.taxonomy_of_all(last)
 
     def _score(
         self,

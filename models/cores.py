@@ -1,0 +1,53 @@
+"""Many small batches on all of a processor's cores."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import torch
+
+from models.gpu import Rows, within_memory
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+_MOST = 8  # more would only wait for the GIL
+_NAME = "one-core"
+_making = threading.Lock()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    usual = torch.get_num_threads()
+    everyone = threading.Barrier(min(usual, _MOST))
+
+    def keep_to_one_core(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call would undo the next line
+        torch.set_num_threads(1)
+        everyone.wait()
+
+    pool = ThreadPoolExecutor(everyone.parties, _NAME)
+    list(pool.map(keep_to_one_core, range(everyone.parties)))
+    torch.set_num_threads(usual)  # for threads yet to start
+    return pool
+
+
+def side_by_side(work: Callable[[A], T], parts: Iterable[A]) -> list[T]:
+    """Each part on one core. PyTorch would share out each operation, which pays only for large
+    ones, and stalls while another process has a core.
+    """
+    if threading.current_thread().name.startswith(_NAME):
+        return list(map(work, parts))
+    with _making:
+        pool = _pool()
+    return list(pool.map(work, parts))
+
+
+def work_through(work: Callable[[Rows], None], parts: Sequence[Rows]) -> None:
+    """In any order, or one by one in a process that uses a GPU."""
+    if torch.cuda.is_initialized():
+        within_memory(work, parts)
+    else:
+        side_by_side(work, parts)
