@@ -1,8 +1,9 @@
 """How far each Kafka partition has been applied. Workers resume here, not at Kafka's copy."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from store.database import Connection, value
+from store.database import Connection, as_json
 from store.schema import schema_revision
 
 
@@ -26,20 +27,18 @@ def begin(connection: Connection, topic: str, partition: int, start: Position) -
     )
 
 
-def claim(connection: Connection, topic: str, partition: int) -> int | None:
-    """The next offset. Its row stays locked, which fences a worker that has lost the partition."""
-    next_offset: int | None = value(
-        connection,
-        "SELECT next_offset FROM offsets WHERE topic = %s AND partition = %s FOR UPDATE",
-        [topic, partition],
-    )
-    return next_offset
+def claim(connection: Connection, topic: str, partitions: Sequence[int]) -> dict[int, int]:
+    """The next offsets. Their rows stay locked, which fences a worker that has lost a partition."""
+    query = """SELECT partition, next_offset FROM offsets WHERE topic = %s AND partition = ANY(%s)
+               ORDER BY partition FOR UPDATE"""
+    return dict(connection.execute(query, [topic, list(partitions)]).fetchall())
 
 
-def advance(connection: Connection, topic: str, partition: int, next_offset: int) -> None:
+def advance(connection: Connection, topic: str, next_offsets: Mapping[int, int]) -> None:
     connection.execute(
-        "UPDATE offsets SET next_offset = %s WHERE topic = %s AND partition = %s",
-        [next_offset, topic, partition],
+        """UPDATE offsets SET next_offset = value::bigint FROM json_each_text(%s::json)
+           WHERE topic = %s AND partition = key::integer""",
+        [as_json(next_offsets), topic],
     )
 
 

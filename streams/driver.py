@@ -8,6 +8,7 @@ has moved the offset in PostgreSQL, and whatever is dropped before that is fetch
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from faust.types import TP, ConsumerMessage
 from streams.broker import Broker, Partition, Record
 
 _FETCH_RECORDS = 5_000
+_IN_MEMORY = 3  # batches of a topic that is behind
 _AUDIT_SECONDS = 5
 _GOODBYE_SECONDS = 2
 _SESSION_SECONDS = 6  # after a worker dies, its partitions wait this long
@@ -67,8 +69,12 @@ class App(faust.App):
         )
         self.kafka, self.member, self.resume_points = broker, member, resume_points
         self.handed: dict[TP, int] = {}  # how far each partition has been passed to its agent
-        self.waiting: dict[str, Callable[[], int]] = {}  # by topic: fetches not yet applied
-        self.behind: dict[str, bool] = {}  # by topic: whether its last fetch came back full
+        self.waiting: dict[str, Callable[[], int]] = {}  # by topic: batches not yet applied
+        self.left: dict[TP, int] = {}  # in Kafka, when each partition was last fetched
+
+    def is_behind(self, topic: str) -> bool:
+        left = self.left.copy()  # for any thread may ask
+        return sum(count for at, count in left.items() if at.topic == topic) >= _FETCH_RECORDS
 
     def fetch_again(self, partition: TP) -> None:
         self.handed.pop(partition, None)
@@ -89,6 +95,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
     app: App
     logger = _faust_log
     _audit_due = 0.0
+    _served: Mapping[str, set[TP]] = {}  # by each topic's last batch
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         return AIOKafkaConsumer(
@@ -107,7 +114,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         await super().on_partitions_revoked(revoked)
         self.app.handed.clear()
-        self.app.behind.clear()
+        self.app.left.clear()
 
     async def on_thread_stop(self) -> None:
         """With no broker to say goodbye to, aiokafka hangs or raises its tasks' cancellation."""
@@ -158,10 +165,24 @@ class _Thread(stock.AIOKafkaConsumerThread):
             )
             copy.add_done_callback(lambda done: done.cancelled() or done.exception())
 
-    async def _fetch(self, consumer: AIOKafkaConsumer, active: set[TP]) -> dict[TP, list[Fetched]]:
-        handed, waiting = self.app.handed, self.app.waiting
-        # A slow topic holds back only itself, and at most a fetch or two wait in memory.
-        wanted = [at for at in active if at in handed and waiting[at.topic]() < 2]
+    def _wanted(self, active: set[TP]) -> list[TP]:
+        """A slow topic holds back only itself. One that keeps up gathers events while it is busy,
+        and in one that is behind the partitions take turns, so that its lanes can overlap.
+        """
+        app, wanted = self.app, []
+        for topic in {at.topic for at in active}:
+            ours = [at for at in active if at.topic == topic and at in app.handed]
+            if not ours or app.waiting[topic]() >= (_IN_MEMORY if app.is_behind(topic) else 1):
+                continue
+            others = [at for at in ours if at not in self._served.get(topic, ())]
+            wanted += others if any(app.left.get(at) for at in others) else ours
+        return wanted
+
+    async def _fetch(
+        self, consumer: AIOKafkaConsumer, active: set[TP]
+    ) -> dict[TP, list[list[Fetched]]]:
+        """A batch for each topic, under the name of one of its partitions."""
+        handed, wanted = self.app.handed, self._wanted(active)
         wait_ms = 500 if len(wanted) == len(active) else 20
         if not wanted or not self.consumer.flow_active:
             await asyncio.sleep(0.02)
@@ -169,18 +190,19 @@ class _Thread(stock.AIOKafkaConsumerThread):
         found = await consumer.getmany(
             *(TopicPartition(*at) for at in wanted), timeout_ms=wait_ms, max_records=_FETCH_RECORDS
         )
-        full = sum(map(len, found.values())) == _FETCH_RECORDS
-        self.app.behind |= dict.fromkeys((at.topic for at in wanted), False)
-        self.app.behind |= dict.fromkeys((at.topic for at in found), full)
-        fetches = {}
-        for at in wanted:
+        batches = defaultdict[str, list[Fetched]](list)
+        for at in sorted(wanted):
             if (start := handed.get(at)) is not None:
                 # The position also passes transaction markers and aborted records.
-                end = await consumer.position(TopicPartition(*at))
+                end = await consumer.position(theirs := TopicPartition(*at))
+                if theirs in consumer.assignment():
+                    self.app.left[at] = max(0, (consumer.last_stable_offset(theirs) or 0) - end)
                 if end > start and handed.pop(at, None) is not None:
                     handed[at] = end
-                    fetches[at] = [Fetched(at, start, end, found.get(at, []))]
-        return fetches
+                    batches[at.topic].append(Fetched(at, start, end, found.get(at, [])))
+        served = {topic: {each.partition for each in batch} for topic, batch in batches.items()}
+        self._served = {**self._served, **served}
+        return {batch[0].partition: [batch] for batch in batches.values()}
 
 
 class _Consumer(stock.Consumer):
@@ -194,7 +216,7 @@ class _Consumer(stock.Consumer):
         """The next fetch seeks, so that a database outage cannot hold up a rebalance."""
         self.app.handed.clear()
 
-    def _to_message(self, tp: TP, record: Fetched) -> ConsumerMessage:
+    def _to_message(self, tp: TP, record: list[Fetched]) -> ConsumerMessage:
         # Offset 0 throughout, or Faust would drop a fetch that is repeated on purpose.
         return ConsumerMessage(
             *tp, 0, time.time(), 0, None, None, record, None, tp=tp,  # type: ignore[arg-type]

@@ -77,35 +77,41 @@ class Pipeline:
 
         return [letter for name in by_topic for letter in transact(connection, partial(work, name))]
 
-    def apply_fetch(self, connection: Connection, name: str | None, fetch: Fetch) -> bool:
-        """One transaction for the events and the offset. False if a hole lies before the fetch.
+    def apply_fetches(
+        self, connection: Connection, name: str | None, fetches: Sequence[Fetch]
+    ) -> list[int]:
+        """One transaction for the events and the offsets, of some partitions of one topic.
 
+        Returns the partitions that were left out, because a hole lies before their fetch.
         A feed whose events belong to several topics has no `name`.
         """
+        topic = fetches[0].topic
 
-        def work() -> tuple[dict[str, list[Entry]], int] | bool:
+        def work() -> tuple[list[int], list[Fetch], dict[str, list[Entry]], int]:
             stages = self._stages(connection)
-            stored = offsets.claim(connection, fetch.topic, fetch.partition)
-            if stored is None or fetch.start > stored:
-                return False
-            if fetch.end <= stored:
-                return True
-            fresh = [each for each in fetch.entries if (each.origin.offset or 0) >= stored]
-            shares, refused = {name: fresh} if name else _shares(fresh), 0
+            stored = offsets.claim(connection, topic, [each.partition for each in fetches])
+            missed = [f.partition for f in fetches if f.start > stored.get(f.partition, -1)]
+            due = [f for f in fetches if f.partition not in missed and f.end > stored[f.partition]]
+            fresh = [
+                entry
+                for fetch in due
+                for entry in fetch.entries
+                if (entry.origin.offset or 0) >= stored[fetch.partition]
+            ]
+            shares, refused = {name: fresh} if name and fresh else _shares(fresh), 0
             for each in EVENT_TOPICS:  # in one order everywhere, so that locks do not cross
                 if each in shares:
                     refused += len(apply_or_refuse(connection, stages.handlers, each, shares[each]))
-            offsets.advance(connection, fetch.topic, fetch.partition, fetch.end)
-            return shares, refused
+            offsets.advance(connection, topic, {each.partition: each.end for each in due})
+            return missed, due, shares, refused
 
-        if isinstance(committed := transact(connection, work), bool):
-            return committed
-        shares, refused = committed
+        missed, due, shares, refused = transact(connection, work)
         applied = sum(map(len, shares.values())) - refused
-        metrics.count_events(fetch.topic, applied, refused, fetch.skipped)
-        for each in shares if applied and fetch.sent > 0 else ():
-            self.delays.follow(each, fetch.sent)
-        return True
+        metrics.count_events(topic, applied, refused, sum(each.skipped for each in due))
+        if applied and (sent := [each.sent for each in due if each.sent > 0]):
+            for each in shares:
+                self.delays.follow(each, min(sent))
+        return missed
 
     def refresh(self, connection: Connection, result: Result, up_to: int | None = None) -> int:
         """Compute some of the results that are due, and say how many were tried."""

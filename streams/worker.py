@@ -4,7 +4,7 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Self
@@ -24,9 +24,20 @@ from streams.standby import stand_by
 
 _POLL_SECONDS = 0.5  # for what other processes leave to do
 _OUTBOX_POLL_SECONDS = 0.2
+# From one step's start to the next. Under load, work gathers and shares a step's fixed cost;
+# what comes after a lull is taken at once.
+_PACE_SECONDS = 0.1
 _YIELD_SECONDS = 2.0  # lists wait at most this long for a flood of clicks to pass
 _STOP_SECONDS = 7.0
 _REPLACE_SECONDS = 3.0
+# The lanes that an event topic, or another lane, usually leaves work for.
+_NEXT = {
+    "items": ["recommendations"],
+    "clicks": ["recommendations"],
+    "questions": ["matches", "publishing"],
+    "readings": ["scores", "publishing"],
+    **{result: ["publishing"] for result in COMPACTED_TOPICS},
+}
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +53,9 @@ class Worker:
         self._pipeline = Pipeline(device)
         self._stopping = threading.Event()
         self._failure: BaseException | None = None
-        self._bells: list[threading.Event] = []
+        self._bells = {
+            name: threading.Event() for name in (*COMPACTED_TOPICS, "publishing", "pruning")
+        }
         self._consumer = self._new_consumer()
         jobs = [self._consume, self._publish]
         jobs += [partial(self._repeat, r, partial(self._refresh, r)) for r in COMPACTED_TOPICS]
@@ -62,7 +75,8 @@ class Worker:
     def __exit__(self, *error: object) -> None:
         self._stopping.set()
         self._consumer.stop()
-        self._ring()
+        for bell in self._bells.values():
+            bell.set()
         deadline = time.monotonic() + _STOP_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
@@ -84,19 +98,22 @@ class Worker:
         self._failure = self._failure or error
         self._stopping.set()
 
-    def _ring(self) -> None:
-        for bell in self._bells:
-            bell.set()
+    def _ring(self, done: Sequence[str]) -> None:
+        for name in done:
+            for waiting in _NEXT.get(name, ()):
+                self._bells[waiting].set()
 
     def _repeat(
         self, name: str, step: Callable[[Connection], int], seconds: float = _POLL_SECONDS
     ) -> None:
-        self._bells.append(bell := threading.Event())
+        bell = self._bells[name]
         with closing(Lane(name, self._url, self._stopping)) as lane:
             while not self._stopping.is_set():
                 bell.clear()
+                start = time.monotonic()
                 if lane.insist(step):
-                    self._ring()
+                    self._ring([name])
+                    self._stopping.wait(start + _PACE_SECONDS - time.monotonic())
                 elif not self._stopping.is_set():
                     bell.wait(seconds)
 

@@ -228,7 +228,7 @@ def test_a_mixed_fetch_counts_once_and_not_past_a_hole(mapping, store):
     def apply(start, end):
         found = list(eventlog.entries(broker, "portal.events", records[start:end]))
         fetch = Fetch("portal.events", 0, start, end, found)
-        return store.pipeline.apply_fetch(store.connection, None, fetch)
+        return not store.pipeline.apply_fetches(store.connection, None, [fetch])
 
     assert (apply(2, 3), store.sequences()) == (False, {})
     assert (apply(0, 3), apply(0, 1), store.sequences()) == (True, True, {"u": ["a"]})

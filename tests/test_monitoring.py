@@ -38,7 +38,7 @@ def test_a_fetch_is_counted_once_and_followed_until_its_list_is_published(store)
         pipeline.delays.look(connection)
         return sample("result_delay_seconds_count", **labels) - count
 
-    assert all(pipeline.apply_fetch(connection, "clicks", fetch) for _ in range(2))
+    assert not any(pipeline.apply_fetches(connection, "clicks", [fetch]) for _ in range(2))
     outcomes = ("applied", "refused", "skipped")
     assert [sample("events_total", topic="counted", outcome=o) for o in outcomes] == [1, 1, 3]
     assert observed() == 0

@@ -110,7 +110,7 @@ def fetch(start, end, used):
 
 def test_a_fetch_skips_what_is_applied_passes_gaps_and_stops_at_a_hole(store):
     def apply(*arguments):
-        applied = store.pipeline.apply_fetch(store.connection, "items", fetch(*arguments))
+        applied = not store.pipeline.apply_fetches(store.connection, "items", [fetch(*arguments)])
         return applied, titles(store)["a"], offsets.positions(store.connection)["topic", 0][1]
 
     offsets.begin(store.connection, "topic", 0, offsets.Position("id", 0))
@@ -118,6 +118,12 @@ def test_a_fetch_skips_what_is_applied_passes_gaps_and_stops_at_a_hole(store):
     assert apply(0, 2, [0]) == (True, "3", 5)
     assert apply(0, 7, [0]) == (True, "3", 7)
     assert apply(8, 9, [8]) == (False, "3", 7)
+
+    offsets.begin(store.connection, "topic", 1, offsets.Position("id", 0))
+    both = [fetch(8, 9, [8]), fetch(0, 2, [1])._replace(partition=1)]
+    assert store.pipeline.apply_fetches(store.connection, "items", both) == [0]
+    stored = [each.next_offset for _, each in sorted(offsets.positions(store.connection).items())]
+    assert (titles(store)["a"], stored) == ("1", [7, 2])
 
 
 def break_clicks(store, when, code):

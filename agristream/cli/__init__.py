@@ -30,6 +30,7 @@ def main() -> None:
     for library in ("aiokafka", "faust", "gensim", "kafka", "mode"):
         logging.getLogger(library).setLevel(logging.CRITICAL)  # what matters reaches us as errors
     gc.set_threshold(50_000)  # above a batch's objects, which would set off sweeps of all memory
+    sys.setswitchinterval(0.0005)  # a thread waits this long for the GIL after every query
     code = _run()
     # A worker's thread that is still busy would hold up the exit. Its batch rolls back.
     if any(thread.name.startswith(WORKER_THREAD) for thread in threading.enumerate()):
