@@ -9,13 +9,14 @@ import signal
 import sys
 import tempfile
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from agristream.services import services
 from agristream.settings import Settings
-from benchmarks.speed import delay, events, lists
+from benchmarks.speed import commands, delay, events, growth, lists
 from benchmarks.speed.stage import Sample, Stage
 
 Contender = Callable[[Stage], Sample]
@@ -37,6 +38,12 @@ RACES = {
     "http": Race(lists.one, lists.one_sasrec, "requests/s", 2),
     "questions": Race(events.questions, events.questions_minilm, "questions/s", 2),
     "readings": Race(events.readings, events.readings_quix, "readings/s", 5),
+}
+TABLES = {
+    "delay": delay.table,
+    "workers": events.workers,
+    "commands": commands.table,
+    "growth": growth.table,
 }
 
 
@@ -68,14 +75,15 @@ def _run(stage: Stage, rows: list[str], repeats: int) -> None:
             if row in RACES:
                 found[row] = _race(stage, row, repeats)
             else:
-                print("", *delay.table(stage), sep="\n")
+                for line in chain([""], TABLES[row](stage)):
+                    print(line, flush=True)
         except lists.NoData as reason:
             print(f"{row} is skipped: {reason}", file=sys.stderr)
     print(json.dumps(found))
 
 
 def main() -> None:
-    parser, every = argparse.ArgumentParser(description=__doc__), [*RACES, "delay"]
+    parser, every = argparse.ArgumentParser(description=__doc__), [*RACES, *TABLES]
     parser.add_argument("rows", nargs="*", help=f"by default all: {', '.join(every)}")
     parser.add_argument("--peers", type=Path, required=True, help="the peers' Python")
     parser.add_argument("--data", type=Path, help="holds amazon-beauty/ and amazon-office/")

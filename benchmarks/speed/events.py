@@ -3,8 +3,9 @@
 import json
 import random
 import sys
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ _WORKER: Words = [AGRISTREAM, "worker"]
 _CLICKS, _SLOW_CLICKS, _READINGS, _STORED, _ASKED = 300_000, 10_000, 60_000, 100_000, 6_000
 
 
-def _clicks(stage: Stage, words: Words, table: str, count: int) -> Sample:
+def _clicks(stage: Stage, words: Words, table: str, count: int, copies: int = 1) -> Sample:
     """By 20,000 users on 5,000 items. One click in fifty is sent twice."""
     rng, site, count, events = random.Random(0), stage.site(), stage.sized(count), list[Row]()
     for number in range(count):
@@ -35,11 +36,11 @@ def _clicks(stage: Stage, words: Words, table: str, count: int) -> Sample:
         time = datetime.fromtimestamp(1_780_000_000 + number, UTC).isoformat()
         events += [{"event_id": f"e{number}", **click, "timestamp": time}] * (1 + (number % 50 < 1))
     site.send("clicks", "user_id", events)
-    return site.drain(words, table, count)
+    return site.drain(words, table, count, copies)
 
 
-def clicks(stage: Stage) -> Sample:
-    return _clicks(stage, _WORKER, "clicks", _CLICKS)
+def clicks(stage: Stage, workers: int = 1) -> Sample:
+    return _clicks(stage, _WORKER, "clicks", _CLICKS, workers)
 
 
 def clicks_quix(stage: Stage) -> Sample:
@@ -71,12 +72,12 @@ def with_crop_model(site: Site) -> None:
     site.command("export", "scores")
 
 
-def readings(stage: Stage) -> Sample:
+def readings(stage: Stage, workers: int = 1) -> Sample:
     site, count = stage.site(stage.keep("crop", with_crop_model)), stage.sized(_READINGS)
     site.send("readings", "plot_id", new_soils(count))
     with connect(site.url) as connection:
         connection.execute("TRUNCATE readings, scores, outbox")
-    return site.drain(_WORKER, "scores", count)
+    return site.drain(_WORKER, "scores", count, workers)
 
 
 def readings_quix(stage: Stage) -> Sample:
@@ -96,18 +97,20 @@ def _pairs() -> list[written.Labelled]:
     return written.draw_pairs(written.families("held_out", Lexicon()), random.Random(0))[:1_000]
 
 
-def questions(stage: Stage) -> Sample:
-    def fill(site: Site) -> None:
-        """Stored and embedded, but not matched, which would take many minutes."""
-        texts = (each.gist() for each in varied_questions("train", stage.sized(_STORED)))
-        old = {f"q{n}": Question(question_id=f"q{n}", text=text) for n, text in enumerate(texts)}
-        with connect(site.url) as connection:
-            records.questions.insert(connection, old)
-            stored.note(connection, {key: wording_key(each.text) for key, each in old.items()})
-            connection.execute("ANALYZE")
-            embed_all(connection, comparer_for(connection, *starter("cpu")))
+def with_questions(site: Site, count: int) -> None:
+    """Stored and embedded, but not matched, which would take many minutes."""
+    texts = (each.gist() for each in varied_questions("train", count))
+    old = {f"q{n}": Question(question_id=f"q{n}", text=text) for n, text in enumerate(texts)}
+    with connect(site.url) as connection:
+        records.questions.insert(connection, old)
+        stored.note(connection, {key: wording_key(each.text) for key, each in old.items()})
+        connection.execute("ANALYZE")
+        embed_all(connection, comparer_for(connection, *starter("cpu")))
 
-    site, count = stage.site(stage.keep("questions", fill)), stage.sized(_ASKED)
+
+def questions(stage: Stage) -> Sample:
+    filled = stage.keep("questions", partial(with_questions, count=stage.sized(_STORED)))
+    site, count = stage.site(filled), stage.sized(_ASKED)
     site.send("questions", "question_id", asked(count))
     chances = starter_model(torch.device("cpu"))[1].probabilities(_pairs())
     accuracy = float(np.mean((chances >= 0.5) == [pair.same for pair in _pairs()]))
@@ -121,3 +124,10 @@ def questions_minilm(stage: Stage) -> Sample:
     peer = stage.peer("minilm_questions", str(stage.sized(_STORED)), pairs)
     sample = site.drain(peer, "public.matches", count)
     return sample._replace(notes=json.loads((site.folder / "notes.json").read_text()))
+
+
+def workers(stage: Stage) -> Iterator[str]:
+    yield "| Per second | One worker | Two |\n| --- | --- | --- |"
+    for drain in (clicks, readings):
+        rates = " | ".join(f"{drain(stage, count).rate:,.0f}" for count in (1, 2))
+        yield f"| {drain.__name__.title()} | {rates} |"

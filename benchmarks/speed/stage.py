@@ -9,7 +9,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,8 +64,8 @@ class Site:
     def command(self, *words: str | Path) -> list[Row]:
         return self.finish([AGRISTREAM, *words])[0]
 
-    def finish(self, words: Words) -> tuple[list[Row], Sample]:
-        """What it printed, and a sample in runs per second."""
+    def finish(self, words: Words, keep: bool = True) -> tuple[list[Row], Sample]:
+        """What it printed, if that is to be kept, and a sample in runs per second."""
         start = time.perf_counter()
         with self.running(words) as process:
             assert process.stdout
@@ -75,7 +75,7 @@ class Site:
             if status:
                 raise RuntimeError(f"{words[:3]} failed")
         sample = Sample(1 / seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, {})
-        return list(map(json.loads, printed.splitlines())), sample
+        return list(map(json.loads, printed.splitlines() if keep else ())), sample
 
     @contextmanager
     def running(self, words: Words) -> Iterator["subprocess.Popen[bytes]"]:
@@ -93,13 +93,14 @@ class Site:
                 process.kill()
                 process.wait()
 
-    def drain(self, words: Words, table: str, total: int) -> Sample:
+    def drain(self, words: Words, table: str, total: int, copies: int = 1) -> Sample:
         """The rate at which rows come, from the first commit to the last but one.
 
         So neither start-up counts, nor the wait of a peer that commits by the clock.
         """
         seen = [(0.0, 0)]
-        with self.running(words) as process, connect(self.url) as connection:
+        with ExitStack() as stack, connect(self.url) as connection:
+            process, *_ = [stack.enter_context(self.running(words)) for _ in range(copies)]
 
             def done() -> bool:
                 if value(connection, "SELECT to_regclass(%s)", [table]):
