@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
@@ -19,7 +19,7 @@ _making = threading.Lock()
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _pool() -> tuple[ThreadPoolExecutor, int]:
     usual = torch.get_num_threads()
     everyone = threading.Barrier(min(usual, _MOST))
 
@@ -31,7 +31,7 @@ def _pool() -> ThreadPoolExecutor:
     pool = ThreadPoolExecutor(everyone.parties, _NAME)
     list(pool.map(keep_to_one_core, range(everyone.parties)))
     torch.set_num_threads(usual)  # for threads yet to start
-    return pool
+    return pool, everyone.parties
 
 
 def side_by_side(work: Callable[[A], T], parts: Iterable[A]) -> list[T]:
@@ -41,8 +41,19 @@ def side_by_side(work: Callable[[A], T], parts: Iterable[A]) -> list[T]:
     if threading.current_thread().name.startswith(_NAME):
         return list(map(work, parts))
     with _making:
-        pool = _pool()
-    return list(pool.map(work, parts))
+        pool, cores = _pool()
+    started, running = list[Future[T]](), set[Future[T]]()
+    try:
+        for part in parts:
+            if len(running) == cores:  # so that another caller's part waits for one, not for all
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                if any(each.exception() for each in done):
+                    break
+            started.append(pool.submit(work, part))
+            running.add(started[-1])
+    finally:
+        wait(running)
+    return [each.result() for each in started]
 
 
 def work_through(work: Callable[[Rows], None], parts: Sequence[Rows]) -> None:

@@ -29,7 +29,7 @@ def on(device: torch.device, arrays: Arrays) -> list[Tensor]:
     return [torch.from_numpy(array).to(device, non_blocking=True) for array in arrays]
 
 
-def within_memory(work: Callable[[Rows], None], batches: Iterable[Rows]) -> None:
+def within_memory(work: Callable[[Rows], object], batches: Iterable[Rows]) -> None:
     """Work through the batches in order, in halves once the GPU has run out of memory."""
     waiting, most = deque(batches), math.inf
     while waiting:

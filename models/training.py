@@ -76,7 +76,10 @@ def infer(
     *shape: int,
     through: Callable[[Callable[[Rows], None], Sequence[Rows]], None] = work_through,
 ) -> NDArray[np.float32]:
-    """The answers, each of this `shape`, for all the rows in `parts`, by row number."""
+    """The answers, each of this `shape`, for all the rows in `parts`, by row number.
+
+    By default several threads call `answer` at once.
+    """
     answers = np.empty((sum(map(len, parts)), *shape), dtype=np.float32)
 
     @torch.no_grad()

@@ -95,7 +95,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
     app: App
     logger = _faust_log
     _audit_due = 0.0
-    _served: Mapping[str, set[TP]] = {}  # by each topic's last batch
+    _served: Mapping[str, set[TP]] = {}  # by each topic's last fetch
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         return AIOKafkaConsumer(
@@ -200,7 +200,8 @@ class _Thread(stock.AIOKafkaConsumerThread):
                 if end > start and handed.pop(at, None) is not None:
                     handed[at] = end
                     batches[at.topic].append(Fetched(at, start, end, found.get(at, [])))
-        served = {topic: {each.partition for each in batch} for topic, batch in batches.items()}
+        # A turn that brings nothing lapses, or a partition with no leader would hold up the others.
+        served = {at.topic: {each.partition for each in batches.get(at.topic, ())} for at in wanted}
         self._served = {**self._served, **served}
         return {batch[0].partition: [batch] for batch in batches.values()}
 

@@ -124,7 +124,7 @@ def test_the_overview_follows_the_stream(page, api):
     expect(page.locator(".rows")).to_contain_text("recommender-1")
     expect(tile("Throughput")).to_have_text("0")
     expect(page.get_by_label("Simulate visitors")).to_have_count(0)  # among real users
-    ok(api.delete("/users?user_id=real&wait=true"))
+    eventually(lambda: ok(api.delete("/users?user_id=real&wait=true"))["applied"])
     page.reload()
     page.get_by_label("Simulate visitors").check()
     expect(tile("Throughput")).to_have_text(re.compile("[1-9]"))
@@ -226,9 +226,10 @@ def test_a_model_is_rolled_back_and_made_live_again(page, api):
     expect(page.locator(".remark")).to_contain_text("no model yet")
     page.go("models")
     press(crops, "Make live")
+    expect(crops.locator(".solid")).to_have_text("live")
     press(crops, "Unpin")
     eventually(lambda: not registry.find(api.store.connection, "crop-2").pinned)
-    expect(crops.locator(".solid")).to_have_text("live")
+    assert registry.live_version(api.store.connection, "crop") == "crop-2"
 
 
 def test_markup_in_anyone_s_text_stays_text(page, api):

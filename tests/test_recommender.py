@@ -23,7 +23,7 @@ from models.recommender.features import words
 from models.recommender.model import Model
 from models.recommender.paper import network as paper
 from models.recommender.sparse import add_product, pair_products
-from models.training import Run, choose_device
+from models.training import Run, choose_device, in_double
 from schemas.events import Item
 from schemas.requests import Filters
 
@@ -162,6 +162,18 @@ def test_the_candidates_are_the_highest_that_are_allowed(seed, count, levels, sh
     for line, unwanted, found in zip(promise, barred, chosen, strict=True):
         ranked = [n for n in np.argsort(-line, kind="stable") if allowed[n] and n not in unwanted]
         assert sorted(found[found > 0]) == sorted(ranked[:count])
+
+
+@given(st.integers(0, 1000), st.integers(1, 40))
+def test_the_finalists_hold_the_best_and_all_that_tie_with_them(seed, k):
+    torch.manual_seed(seed)
+    exact = in_double(quick := fusion.Fusion())
+    features = torch.randn(3, 6, 63).repeat(1, 5, 1) + 1e-6 * torch.randn(3, 30, 63)
+    candidates = np.arange(1, 31) * (torch.rand(3, 30) < 0.8).numpy()
+    catalogue = Catalogue(dated(n, None, None) for n in range(30))
+    expected = catalogue.best(candidates, exact(features.double()).float().detach().numpy(), k)
+    found = catalogue.best(*fusion.finalists(quick, exact, candidates, features, k), k)
+    assert found[0].tolist() == expected[0].tolist()
 
 
 @given(st.integers(0, 1000), st.integers(1, fusion.RECENT))

@@ -1,12 +1,17 @@
 """The installed worker, on real Kafka and PostgreSQL."""
 
+import asyncio
 import base64
 import json
 from contextlib import closing
+from unittest.mock import AsyncMock
 
 import pytest
+from faust.types import TP
 from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
 
+from streams.broker import Broker
+from streams.driver import App
 from streams.publisher import Publisher
 from tests.harness import click, eventually, item, produce, question, troubles
 
@@ -57,6 +62,35 @@ def test_a_long_fetch_of_questions_is_committed_in_parts(command, broker, store)
     command.wait_until_idle()
     parts = store.rows("SELECT count(*) FROM questions GROUP BY xmin::text")
     assert (sum(count for (count,) in parts), max(parts)[0] <= 200) == (450, True)
+
+
+def test_a_backlog_is_applied_in_two_lanes_and_each_partition_in_order(command, broker, store):
+    store.connection.execute(
+        """CREATE TABLE spans (during tstzrange);
+        CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            PERFORM pg_sleep(0.3);
+            INSERT INTO spans VALUES (tstzrange(now(), clock_timestamp()));
+            RETURN NULL; END $$;
+        CREATE TRIGGER linger AFTER INSERT ON clicks EXECUTE FUNCTION linger()"""
+    )
+    # At one moment, so that only their arrival orders them.
+    command("send", command.log([click(n % 1_000, n // 1_000, 0) for n in range(48_000)]))
+    command.start("worker")
+    command.wait_until_idle()
+    assert store.sequences() == {str(n): list(map(str, range(48))) for n in range(1_000)}
+    assert store.rows("SELECT FROM spans a, spans b WHERE a.during && b.during AND a <> b")
+
+
+def test_a_partition_that_brings_nothing_loses_its_turn():
+    healthy, leaderless = both = TP("clicks", 0), TP("clicks", 1)
+    app = App(Broker("nowhere:1", "test."), "member", dict)
+    app.handed, app.left, app.waiting = dict.fromkeys(both, 0), {leaderless: 9}, {"clicks": int}
+    thread = app.consumer._thread
+    thread._served, thread.consumer.flow_active = {"clicks": {healthy}}, True
+    client = AsyncMock(assignment=set, **{"getmany.return_value": {}, "position.return_value": 0})
+    assert thread._wanted({*both}) == [leaderless]
+    assert asyncio.run(thread._fetch(client, {*both})) == {}
+    assert healthy in thread._wanted({*both})
 
 
 def test_a_result_too_large_for_kafka_does_not_hold_up_the_others(broker, store):

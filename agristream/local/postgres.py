@@ -22,7 +22,7 @@ _SHARED_COPIES = Path("/var/cache/agristream")
 _SETTINGS = {
     "listen_addresses": "127.0.0.1",
     "unix_socket_directories": "",
-    "max_connections": "300",  # a worker takes up to 12
+    "max_connections": "300",  # a worker takes up to 15
     "shared_buffers": "256MB",
     "max_wal_size": "4GB",
     "log_checkpoints": "off",

@@ -113,7 +113,8 @@ class Network(nn.Module):
             deep = self._deep(values).mean(0)
 
         def explain(weights: Tensor) -> Tensor:
-            (slopes,) = torch.autograd.grad(deep, values, weights)
+            with torch.enable_grad():  # given the weights, `grad` would spend seconds on an import
+                (slopes,) = torch.autograd.grad((deep * weights).sum(), values)
             shares = [values.detach() * slopes, (crossed * weights.unsqueeze(1)).sum(2)]
             return torch.cat(shares, 1) @ self.credit
 

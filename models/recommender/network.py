@@ -126,15 +126,18 @@ class Network(nn.Module):
         return in_double(self, [table for each in self.members for table in (each.own, each.words)])
 
     @torch.no_grad()
-    def scores(self, histories: Sequence[History], vectors: Tensor) -> Tensor:
-        """Logits of the next click: (users, items)."""
+    def scores(
+        self, histories: Sequence[History], vectors: Tensor, columns: Tensor | None = None
+    ) -> Tensor:
+        """Logits of the next click: (users, items). A transposed copy of `vectors` is faster."""
         [rows] = on(vectors.device, [pad([history[-MAX_HISTORY:] for history in histories])])
         viewed, last = vectors[rows].to(self.members[0].age_bias.dtype), (rows > 0).sum(1) - 1
         parts = (viewed * _MEMBERS**0.5).split(WIDTH, dim=2)
         users = [
             each.users(part, last)[:, 0] for each, part in zip(self.members, parts, strict=True)
         ]
-        return (_on_grid(torch.cat(users, 1) / _MEMBERS**0.5) @ vectors.T).div_(_TEMPERATURE)
+        columns = vectors.T if columns is None else columns
+        return (_on_grid(torch.cat(users, 1) / _MEMBERS**0.5) @ columns).div_(_TEMPERATURE)
 
 
 def _on_grid(unit: Tensor) -> Tensor:
@@ -232,4 +235,4 @@ def train(
 
 def users_at_once(items: int) -> int:
     """So that a table of their scores stays small, whatever the size of the catalogue."""
-    return int(np.clip(2**22 // items, 8, 128))
+    return int(np.clip(2**23 // items, 8, 128))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from models.base import Floats, Spec, Split, TrainedModel, draw, require
 from models.cores import work_through
+from models.gpu import within_memory
 from models.layers import pad
 from models.recommender.catalogue import Catalogue
 from models.recommender.fallback import LIST_LENGTH, Popular
@@ -101,7 +102,7 @@ class Ranker(TrainedModel[Data, Spec]):
         allowed: NDArray[np.bool_] | None = None,
     ) -> list[list[RecommendedItem]]:
         """A list for each history, which must have an item of the catalogue."""
-        self._bind(catalogue)
+        within_memory(lambda _: self._bind(catalogue), [np.arange(1)])
         known = [catalogue.known(history) for history in histories]
         open_rows = catalogue.offered if allowed is None else allowed
         lists: list[list[RecommendedItem]] = [[] for _ in histories]

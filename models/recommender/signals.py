@@ -26,7 +26,8 @@ class Signals:
         trained = items.trained.cpu().numpy()
         self.content, self.cooccurrence = content, Cooccurrence(counts, trained)
         self._network, self._vectors = network.reader(), network.vectors(items)
-        self._new, self._on_cpu = trained == 0, self._vectors.cpu().numpy()
+        self._columns, self._on_cpu = self._vectors.T.contiguous(), self._vectors.cpu().numpy()
+        self._new = trained == 0
         self._popularity = (np.log1p(self.cooccurrence.clicks.T) / 2).astype(np.float32, "C")
         self._rarity = (self.cooccurrence.clicks[:, 0] + 3) ** -0.5
 
@@ -40,7 +41,7 @@ class Signals:
     ) -> tuple[Rows, Tensor]:
         """Each user's candidates, padded with 0, and their features."""
         recent = pad([history[::-1][: fusion.RECENT] for history in histories])
-        logits = self._network.scores(histories, self._vectors).cpu().numpy()
+        logits = self._network.scores(histories, self._vectors, self._columns).cpu().numpy()
         unwanted = pad([[0, *each] for each in barred])
         candidates = choose(self._promise(logits, recent, without), allowed, unwanted, count)
         single = self._single(histories, logits, candidates)

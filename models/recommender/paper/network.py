@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.gpu import Arrays, Rows, at_once, on
+from models.gpu import Arrays, Rows, at_once, on, within_memory
 from models.layers import BiLSTM, pad
 from models.training import Run, adam, batches, fit, in_order, infer
 
@@ -116,6 +116,7 @@ def train(
         found = infer(
             lambda rows: losses(*on(run.device, arrays(held_out, rows, same_sample))),
             in_order(len(held_out), 64),
+            through=within_memory,  # in order, for the draws
         )
         return float(found.mean())
 
