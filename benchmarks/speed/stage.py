@@ -9,6 +9,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -67,14 +68,16 @@ class Site:
     def finish(self, words: Words, keep: bool = True) -> tuple[list[Row], Sample]:
         """What it printed, if that is to be kept, and a sample in runs per second."""
         start = time.perf_counter()
-        with self.running(words) as process:
+        with ThreadPoolExecutor(1) as reader, self.running(words) as process:
             assert process.stdout
-            printed = process.stdout.read()
-            _, status, used = os.wait4(process.pid, 0)
+            reading, peak = reader.submit(process.stdout.read), 0.0
+            while wait([reading], 0.05).not_done:  # `wait4` would count this process's memory
+                peak = max(peak, _peak_mib(process))
+            printed, (_, status, used) = reading.result(), os.wait4(process.pid, 0)
             seconds = time.perf_counter() - start
             if status:
                 raise RuntimeError(f"{words[:3]} failed")
-        sample = Sample(1 / seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024, {})
+        sample = Sample(1 / seconds, used.ru_utime + used.ru_stime, peak, {})
         return list(map(json.loads, printed.splitlines() if keep else ())), sample
 
     @contextmanager
@@ -158,5 +161,10 @@ def wait_for(done: Callable[[], object], process: "subprocess.Popen[bytes]") -> 
 
 
 def usage(process: "subprocess.Popen[bytes]", rate: float, **notes: float) -> Sample:
-    (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-    return Sample(rate, sum(psutil.Process(process.pid).cpu_times()[:4]), int(peak) / 1024, notes)
+    return Sample(rate, sum(psutil.Process(process.pid).cpu_times()[:4]), _peak_mib(process), notes)
+
+
+def _peak_mib(process: "subprocess.Popen[bytes]") -> float:
+    """0 once it has ended."""
+    found = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return sum(map(int, found)) / 1024
