@@ -1,7 +1,6 @@
 """The Faust agents, one for each event topic and feed."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
@@ -16,8 +15,6 @@ from streams.lane import Lane
 from streams.pipeline import Fetch, Pipeline
 
 _QUESTIONS = 200  # in one transaction: about a second's work, under a lock that all writers need
-# A lane that keeps up rests as long as it worked, up to this, so that more events share a commit.
-_REST_SECONDS = 0.2
 
 
 class Agent:
@@ -46,10 +43,9 @@ class Agent:
         freed, self._in_hand = asyncio.Event(), 0
 
         async def work(lane: Lane, batch: list[Fetched]) -> None:
-            start = time.monotonic()
             await self._apply(lane, batch)
             if not self._app.is_behind(self._topic):
-                await asyncio.sleep(min(time.monotonic() - start, _REST_SECONDS))
+                await asyncio.sleep(lane.rest)
             del taken[lane]
             self._in_hand -= 1
             freed.set()

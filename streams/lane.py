@@ -13,6 +13,7 @@ from streams import metrics
 T = TypeVar("T")
 
 SLOW_SECONDS = 60
+_PACE, _PACE_SECONDS = 4, 0.1
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,8 @@ class Lane:
         self._session: int | None = None
         self._trouble: str | None = None
         self.busy = False  # with work that it insists on
+        # Seconds to wait after that, so that under a steady load more shares a batch's fixed cost.
+        self.rest = 0.0
         self._started: float | None = None  # the attempt in hand, unless it has been reported
         self._paused = metrics.PAUSED.labels(name)
         self._paused.set(0)  # its predecessor may have ended in a pause
@@ -62,11 +65,12 @@ class Lane:
 
     def insist(self, work: Callable[[Connection], T]) -> T | None:
         """Try until the work succeeds. None only when the worker is stopping."""
-        pause, result, self.busy = 0.1, None, True
+        pause, result, self.busy, start = 0.1, None, True, time.monotonic()
         while not self._stopping.is_set() and (result := self.attempt(work)) is None:
             self._stopping.wait(pause)
             pause = min(2 * pause, 5)
-        self.busy = False
+        self.busy, took = False, time.monotonic() - start
+        self.rest = max(0, min(_PACE * took, _PACE_SECONDS) - took)
         return result
 
     def report_if_slow(self) -> None:

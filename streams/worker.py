@@ -24,9 +24,6 @@ from streams.standby import stand_by
 
 _POLL_SECONDS = 0.5  # for what other processes leave to do
 _OUTBOX_POLL_SECONDS = 0.2
-# From one step's start to the next. Under load, work gathers and shares a step's fixed cost;
-# what comes after a lull is taken at once.
-_PACE_SECONDS = 0.1
 _YIELD_SECONDS = 2.0  # lists wait at most this long for a flood of clicks to pass
 _STOP_SECONDS = 7.0
 _REPLACE_SECONDS = 3.0
@@ -110,10 +107,9 @@ class Worker:
         with closing(Lane(name, self._url, self._stopping)) as lane:
             while not self._stopping.is_set():
                 bell.clear()
-                start = time.monotonic()
                 if lane.insist(step):
                     self._ring([name])
-                    self._stopping.wait(start + _PACE_SECONDS - time.monotonic())
+                    self._stopping.wait(lane.rest)
                 elif not self._stopping.is_set():
                     bell.wait(seconds)
 

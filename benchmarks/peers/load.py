@@ -26,7 +26,7 @@ for part in parts:
     part.offset = consumer.get_watermark_offsets(part)[1]
 consumer.assign(parts)
 options = {"linger.ms": int(sys.argv[2]), "partitioner": "murmur2", "socket.nagle.disable": True}
-producer = Producer({"bootstrap.servers": KAFKA, **options})
+producer = Producer({"bootstrap.servers": KAFKA, "enable.idempotence": True, **options})
 producer.list_topics()
 
 

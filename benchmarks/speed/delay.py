@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
 from itertools import cycle, islice
 
 import numpy as np
 
 from benchmarks.speed import events, lists
-from benchmarks.speed.stage import AGRISTREAM, Row, Site, Stage, wait_for
+from benchmarks.speed.stage import AGRISTREAM, Row, Site, Stage, Words, wait_for
 
 _SECONDS = 15
 
@@ -24,22 +23,21 @@ def table(stage: Stage) -> Iterator[str]:
     events.with_crop_model(site)
     with site.running([AGRISTREAM, "worker"]) as worker:
 
-        def idle() -> bool:
-            (status,) = site.command("status", "--json")
-            return not (status["lag"] or status["backlog"] or status["outbox"])
+        def line(turn: int, rate: int, beside: str = "") -> str:
+            wait_for(site.is_idle, worker)
+            delays = _delays(stage, site, list(islice(users, rate * _SECONDS)), rate, turn)
+            p50, p99 = 1000 * np.quantile(delays, [0.5, 0.99])
+            return f"| {rate:,} | {beside} | {p50:,.0f} | {p99:,.0f} |"
 
-        loads = [(5, False), (5, False), (100, False), (1_000, False), (100, True), (1_000, True)]
-        for turn, (rate, training) in enumerate(loads):
-            wait_for(idle, worker)
-            with ExitStack() as stack:
-                if training:
-                    stack.enter_context(site.running(["nice", AGRISTREAM, "train", "recommender"]))
-                    time.sleep(10)
-                delays = _delays(stage, site, list(islice(users, rate * _SECONDS)), rate, turn)
-            if turn:  # the first loads the models
-                p50, p99 = 1000 * np.quantile(delays, [0.5, 0.99])
-                beside = "a training" if training else ""
-                yield f"| {rate:,} | {beside} | {p50:,.0f} | {p99:,.0f} |"
+        line(0, 5)  # loads the models
+        yield from (line(turn, rate) for turn, rate in enumerate((5, 100, 500, 1_000), 1))
+        each_minute: Words = ["env", "AGRISTREAM_SCHEDULE=* * * * *", AGRISTREAM]
+        with site.running([*each_minute, "scheduler", "recommender", "--once"]) as scheduler:
+            time.sleep(15)  # past reading the clicks
+            for turn, rate in enumerate((100, 500, 1_000), 5):
+                yield line(turn, rate, "a training")
+            if scheduler.poll() is not None:
+                raise RuntimeError("the training ended before the load did")
 
 
 def _delays(stage: Stage, site: Site, users: list[str], rate: int, turn: int) -> list[float]:
@@ -56,5 +54,5 @@ def _delays(stage: Stage, site: Site, users: list[str], rate: int, turn: int) ->
             send(n, "readings", "plot_id", readings[n])
         if n % 200 == 0:
             send(n, "questions", "question_id", questions[n // 200])
-    (printed,), _ = site.finish(stage.peer("load", site.file(plan), str(rate // 50)))
+    (printed,), _ = site.finish(stage.peer("load", site.file(plan), str(rate // 20)))
     return list(printed["delays"])

@@ -7,7 +7,6 @@ from functools import partial
 
 import psutil
 
-from agristream.commands.status import Status, survey
 from benchmarks.api import platform
 from benchmarks.speed import events
 from benchmarks.speed.stage import AGRISTREAM, Row, Site, Stage, usage, wait_for
@@ -70,13 +69,8 @@ def _figures(stage: Stage, times: int) -> Iterator[tuple[str, float]]:
 
 def _with_worker(site: Site, new_clicks: Callable[[int], list[Row]]) -> Iterator[tuple[str, float]]:
     def settle(topic: str, key: str, batch: list[Row]) -> None:
-        def idle() -> bool:
-            survey(status := Status(), connection, lambda: site.broker)
-            return not (status.lag or status.backlog or status.outbox)
-
         site.send(topic, key, batch)
-        with connect(site.url) as connection:
-            wait_for(idle, worker)
+        wait_for(site.is_idle, worker)
 
     asked = events.asked(1_010)
     for occasion in ("From a worker's start", "From `kill -9` and a restart"):

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import psutil
 from psycopg.conninfo import make_conninfo
 
+from agristream.commands.status import Status, survey
 from agristream.services import Services
 from store.database import connect, value
 from store.schema import migrate
@@ -61,6 +62,11 @@ class Site:
         path = self.folder / f"{uuid.uuid4().hex}.jsonl"
         path.write_text("".join(json.dumps(each) + "\n" for each in rows))
         return path
+
+    def is_idle(self) -> bool:
+        with connect(self.url) as connection:
+            survey(status := Status(), connection, lambda: self.broker)
+        return status.ready and not (status.lag or status.backlog or status.outbox)
 
     def command(self, *words: str | Path) -> list[Row]:
         return self.finish([AGRISTREAM, *words])[0]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import TextIO
 
 import msgspec
@@ -34,7 +35,7 @@ def start(job: Job) -> "subprocess.Popen[bytes]":
     # -P: the working folder may hold someone's own `models.py`.
     command = [sys.executable, "-P", "-m", __name__]
     pipe = subprocess.PIPE
-    process = subprocess.Popen(command, bufsize=0, stdin=pipe, stderr=pipe, process_group=0)
+    process = subprocess.Popen(command, bufsize=0, stdin=pipe, stderr=pipe, start_new_session=True)
     assert process.stdin and process.stderr
     said = os.fdopen(os.dup(process.stderr.fileno()), errors="replace")
     threading.Thread(target=_relay, args=[job.name, said], daemon=True).start()
@@ -58,6 +59,8 @@ def _end_with_parent() -> None:
 
 def _main() -> None:
     os.nice(_NICENESS)
+    with suppress(OSError):  # where Linux shares the processor by session, only this counts
+        Path("/proc/self/autogroup").write_text(str(_NICENESS))
     logging.getLogger("gensim").setLevel(logging.CRITICAL)
     job = msgspec.json.decode(sys.stdin.buffer.readline(), type=Job)
     threading.Thread(target=_end_with_parent, daemon=True).start()
