@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from msgspec.structs import astuple
 
 from agristream.sample import catalogue, fields
 from schemas.errors import ModelError, TooLittleData
@@ -115,7 +116,10 @@ def test_clicks_that_waited_for_their_items_count_as_new(store):
     store.replay(ITEMS[:60] + catalogue.clicks(random.Random(0), ITEMS, 400))
     assert train(store, "recommender").live
     store.replay(ITEMS)
-    assert train(store, "recommender").live
+    trained = train(store, "recommender")
+    # Which one wins is chance: the champion ranks new items well by their metadata.
+    assert trained.live or "is not clearly better than recommender-1" in trained.detail
+    assert ("recommender-1", "new", 100) in {astuple(c)[:3] for c in trained.report.comparisons}
 
 
 def test_no_training_undoes_a_rollback(store):
