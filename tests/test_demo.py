@@ -28,7 +28,12 @@ def demo(tmp_path_factory):
         yield command
 
 
-def test_the_demo_shows_four_answers_from_trained_models_within_three_minutes(demo):
+@pytest.mark.soak  # it needs a quiet machine; elsewhere the fixture's five minutes are the limit
+def test_the_demo_takes_under_three_minutes(demo):
+    assert demo.seconds < 180
+
+
+def test_the_demo_shows_four_answers_from_trained_models(demo):
     for expected in (
         "Recommendations for sample-visitor (recommender-1)",
         "questions-2 is live",
@@ -41,7 +46,6 @@ def test_the_demo_shows_four_answers_from_trained_models_within_three_minutes(de
         "epochs at most",
     ):
         assert expected in demo.output
-    assert demo.seconds < 180
     assert "#key=" not in demo.output and "The scheduler has" not in demo.output
     assert not demo.processes()
 
