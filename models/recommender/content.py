@@ -155,8 +155,9 @@ def _paths(items: Sequence[Item]) -> csr_array:
     """Numbered and not hashed, because a reason rests on them."""
     numbers: dict[str, int] = {}
     paths = [numbers.setdefault(p.casefold(), len(numbers)) for i in items for p in i.categories]
-    ends = np.cumsum([0, *(len(item.categories) for item in items)])
-    return csr_array((np.ones(len(paths), np.float32), paths, ends), (len(items), len(numbers) + 1))
+    ends = np.cumsum([0, *(len(item.categories) for item in items)], dtype=np.int32)
+    entries = np.ones(len(paths), np.float32), np.array(paths, np.int32), ends
+    return csr_array(entries, (len(items), len(numbers) + 1))
 
 
 def _ranges(items: Sequence[Item]) -> tuple[Table, Table]:
