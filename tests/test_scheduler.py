@@ -3,7 +3,6 @@
 import os
 import signal
 from datetime import timedelta
-from pathlib import Path
 
 import psutil
 import pytest
@@ -131,8 +130,7 @@ def test_a_job_killed_in_training_or_in_publication_leaves_the_old_model(store, 
     eventually(lambda: outcomes(store) == [("first", "running")], 120)
     job = job_of(scheduler)
     assert job.nice() == min(19, os.nice(0) + 10)
-    if (group := Path(f"/proc/{job.pid}/autogroup")).exists():  # the job's own, and not ours
-        assert group.read_text().split()[0] != Path("/proc/self/autogroup").read_text().split()[0]
+    assert os.getsid(job.pid) == job.pid  # or its autogroup's niceness would be the scheduler's too
     job.kill()
     eventually(lambda: outcomes(store) == [("first", "failed")])
 
