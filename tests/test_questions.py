@@ -16,6 +16,7 @@ from agristream.sample import questions as sample
 from benchmarks.rice import figures
 from models.gpu import at_once
 from models.questions import guards, training, written
+from models.questions.aligner import network as aligner
 from models.questions.alphabet import Alphabet
 from models.questions.calibration import safe_threshold
 from models.questions.comparer import Comparer
@@ -137,6 +138,18 @@ def test_neither_a_vector_nor_a_judgement_depends_on_its_batch():
     assert (starter().embed(texts) == alone).all()
     assert np.linalg.norm(alone.astype(float), axis=1) == pytest.approx(1, abs=1e-3)
     assert starter().judge(pairs) == [starter().judge([pair])[0] for pair in pairs]
+
+
+def test_log_odds_are_those_of_double_precision_however_float32_errs(monkeypatch):
+    network, read = starter().model.aligners[0], Lexicon().read
+    rows = [[row[name] for name in ("question", "paraphrase")] for row in triples()]
+    pairs = [tuple(starter().model.coder.rows(read(text)) for text in row) for row in rows]
+    exact = network._exact._log_odds(pairs)
+    assert abs(network._log_odds(pairs) - exact).max() < aligner._ROUGHNESS / 4
+    monkeypatch.setattr(aligner, "_ROUGHNESS", 0.003)
+    for error in (-0.002, 0.002):
+        monkeypatch.setattr(network, "_log_odds", lambda _, error=error: exact + error)
+        assert (network.log_odds(pairs) == (exact * 64).round() / 64).all()
 
 
 def test_one_long_question_does_not_pad_a_whole_batch():

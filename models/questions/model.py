@@ -66,7 +66,7 @@ class Data(Split[Labelled]):
 
 
 class Model(TrainedModel[Data, Spec]):
-    """It serves in double precision, so that no answer depends on the batch or the device."""
+    """It embeds in double precision, so that no vector depends on the batch or the device."""
 
     spec_type = Spec
     loss_name = "Brier score"
@@ -186,6 +186,7 @@ class Model(TrainedModel[Data, Spec]):
 
     def _restore(self, weights: dict[str, Tensor]) -> None:
         self.network.double()
+        self.network["aligners"].float()  # which have their own way
         if self.spec.reader:
             from models.questions.reader import Reader  # transformers takes seconds to import
 

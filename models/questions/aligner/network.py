@@ -5,6 +5,7 @@ in context, attention finds what stands for it on the other side, and the differ
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from torch.nn import functional
 
 from models.gpu import Arrays, Rows, at_once, on
 from models.layers import BiLSTM
-from models.training import Run, batches, device_of, falling, fit, infer
+from models.training import Run, batches, device_of, falling, fit, in_double, infer
 
 # A question has one row for each term, with these columns and then its first characters.
 KEY, TERM, WORD, CATEGORY = range(4)
@@ -27,6 +28,8 @@ _STATES = 10
 _DIMENSIONS, _HIDDEN = 64, 96
 _FORGOTTEN = 0.1  # the share of terms that are read as unknown ones in training
 _CELLS_AT_ONCE = 100_000  # pairs × length²
+_STEP = 1 / 64  # of log odds, which is at most 0.004 of a probability
+_ROUGHNESS = 2e-4  # far above what float32 makes of them
 
 Question = NDArray[np.int64]
 Example = tuple[Question, Question, int]
@@ -77,6 +80,20 @@ class Network(nn.Module):
         return odds.squeeze(1)
 
     def log_odds(self, pairs: Sequence[tuple[Question, Question]]) -> NDArray[np.float32]:
+        """In steps, alike in any batch and on any device. Not for use before training has ended.
+
+        Double precision takes three times as long, so it only settles those near half a step.
+        """
+        steps = self._log_odds(pairs) / _STEP
+        if len(close := np.flatnonzero(abs(steps % 1 - 0.5) < _ROUGHNESS / _STEP)):
+            steps[close] = self._exact._log_odds([pairs[n] for n in close.tolist()]) / _STEP
+        return steps.round() * np.float32(_STEP)
+
+    @cached_property
+    def _exact(self) -> "Network":
+        return in_double(self)
+
+    def _log_odds(self, pairs: Sequence[tuple[Question, Question]]) -> NDArray[np.float32]:
         device, parts = device_of(self), []
         lengths = np.array([max(len(a), len(b)) for a, b in pairs], dtype=int)
         for batch in batches(lengths, at_once(256, device)):
