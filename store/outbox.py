@@ -46,9 +46,8 @@ def take(connection: Connection, limit: int) -> list[Outgoing]:
 
 def delete(connection: Connection, sent: Sequence[Outgoing]) -> None:
     """By exact version: a lower one may have been committed since these were taken."""
-    connection.execute(
-        "DELETE FROM outbox WHERE version = ANY(%s)", [[row.version for row in sent]]
-    )
+    query = f"DELETE FROM outbox WHERE version = ANY({IDS}::bigint[])"
+    connection.execute(query, [as_json([row.version for row in sent])])
 
 
 def withdraw(connection: Connection, topic: str, keys: Collection[str]) -> None:

@@ -55,10 +55,10 @@ class Sender:
         with self._broker.reaching():
             if self._role:
                 producer.begin_transaction()
-            receipts = [
-                producer.send(topic(name), value, None if key is None else key.encode())
+            receipts = producer.send_all(
+                (topic(name), None if key is None else key.encode(), value)
                 for name, key, value in messages
-            ]
+            )
             producer.flush(self._seconds + 1)
             for receipt in receipts:
                 if not receipt.succeeded():
