@@ -188,7 +188,10 @@ class Reading(Event, kw_only=True):
         return self._has(MEASUREMENTS)
 
     def _has(self, names: tuple[str, ...]) -> bool:
-        return any(getattr(self, name) is not None for name in names)
+        for name in names:  # noqa: SIM110, since a generator costs three times as much
+            if getattr(self, name) is not None:
+                return True
+        return False
 
 
 KINDS: dict[str, type[Event]] = {

@@ -7,7 +7,7 @@ from msgspec import Struct
 Verdict = Literal["duplicate", "similar", "new"]
 
 
-class RecommendedItem(Struct):
+class RecommendedItem(Struct, gc=False):
     item_id: str
     score: float
     reason: str
@@ -60,12 +60,12 @@ class PairScore(Struct):
     model_version: str
 
 
-class CropChance(Struct):
+class CropChance(Struct, gc=False):
     crop: str
     probability: float
 
 
-class Driver(Struct):
+class Driver(Struct, gc=False):
     """An input, and about how much it adds to the logarithm of the best crop's odds."""
 
     input: str

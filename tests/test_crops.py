@@ -7,12 +7,16 @@ import msgspec
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from agristream.sample import fields
 from models.base import Split
 from models.crop import forest
-from models.crop.model import Model, labels_of, log_losses
+from models.crop.model import Model, labels_of, log_losses, soil_rows
+from models.crop.product import product
+from models.gpu import on
 from models.members import MEMBERS, unseen_rows
 from models.training import Run, choose_device
 from schemas.events import Reading
@@ -139,9 +143,9 @@ def test_kept_trees_answer_as_scikit_learns_do_and_their_steps_add_up(monkeypatc
     unseen = unseen_rows([None] * 300, np.zeros(300, dtype=bool), rng)
     judges = np.arange(100) % MEMBERS
     grown = forest.grow(values[:300], crops[:300], 5, unseen, (values[300:], judges), rng)
-    chances = grown.forests.chances(asked := torch.from_numpy(values[300:]))
+    chances = grown.forests.chances(leaves := grown.forests.leaves(torch.from_numpy(values[300:])))
     np.testing.assert_allclose(chances[np.arange(100), :, judges], grown.chances, atol=0.003)
-    raised = grown.forests.contributions(asked, torch.ones(100, dtype=torch.long))
+    raised = grown.forests.contributions(leaves, torch.ones(100, dtype=torch.long), 5)
     at_roots = grown.forests.shares[grown.forests.roots, 1].float().mean((1, 2)) / 255
     torch.testing.assert_close(at_roots + raised.sum(2), chances.mean(2)[..., 1])
     assert raised.abs().sum((0, 1)).argmax() == 0
@@ -150,3 +154,28 @@ def test_kept_trees_answer_as_scikit_learns_do_and_their_steps_add_up(monkeypatc
 def test_an_answer_is_the_same_to_the_last_digit_in_any_batch():
     model, readings = trained()[0], soils(5, 300)
     assert [model.predict([each])[0] for each in readings] == model.predict(readings)
+
+
+def test_the_serving_network_gives_pytorchs_logits_and_gradients():
+    model = trained()[0]
+    network, columns = model.network.network, model.spec.columns
+    inputs = model.spec.encoding.inputs(columns, columns.table(soil_rows(soils(6, 50))))
+    ranks, classes, wide = on(RUN.device, inputs)
+    logits, explain = network.explained(ranks, classes, wide)
+    expected = network(ranks, classes, wide).mean(0)
+    torch.testing.assert_close(logits.float(), expected, atol=1e-4, rtol=0)
+
+    weights, values = torch.randn_like(logits), network.spread(ranks, classes).requires_grad_()
+    (network._deep(values).mean(0) * weights).sum().backward()
+    shares = (values * values.grad) @ network.credit[: values.shape[1]]
+    explain = network.explained(ranks, classes, torch.zeros_like(wide))[1]
+    torch.testing.assert_close(explain(weights).float(), shares, atol=1e-3, rtol=0)
+
+
+@given(st.integers(0, 2**16), st.integers(0, 9), st.integers(0, 40), st.integers(1, 70))
+def test_a_product_is_right_for_any_shape_and_alike_for_a_row_alone(seed, rows, inputs, outputs):
+    torch.manual_seed(seed)
+    values, weights = torch.randn(2, rows, inputs).relu(), torch.randn(2, inputs, outputs)
+    found = product(values, weights)
+    torch.testing.assert_close(found, values @ weights, atol=1e-4, rtol=0)
+    assert torch.equal(product(values[:, -1:], weights), found[:, -1:])

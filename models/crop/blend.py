@@ -1,6 +1,5 @@
 """The default crop model: Wide & Deep and two forests, each weighted by how well it did."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from models.crop import forest, network
 from models.crop.network import Inputs, Layout
 from models.gpu import Rows, at_once, on
 from models.members import Mask, Spread
-from models.training import Run, device_of, in_double, in_order, infer
+from models.training import Run, device_of, in_order, infer
 
 _UNSURE = 0.03  # what a forest's chances are mixed with, spread over the crops
 _USUAL_WEIGHTS = ((0.45, 0.25, 0.2), (0.7, 0.1, 0.05))
@@ -48,18 +47,14 @@ class Blend(nn.Module):
         self.register_buffer("weights", torch.tensor(_USUAL_WEIGHTS))
         self.register_buffer("needed", torch.zeros(len(layout.number_sources) + self._classes))
 
-    @cached_property
-    def _serving(self) -> network.Network:
-        return in_double(self.network)
-
     def rank(self, inputs: Inputs) -> Ranked:
         device, crops, layout = device_of(self), len(self.prior), self.network.layout
 
         def answer(rows: Rows) -> Tensor:
             ranks, classes, wide = on(device, inputs.take(rows))
-            values = self.values(ranks, classes)
-            logits, explain = self._serving.explained(ranks.double(), classes, wide)
-            grown = self.forests.chances(values).double().mean(2)
+            leaves = self.forests.leaves(self.values(ranks, classes))
+            logits, explain = self.network.explained(ranks, classes, wide)
+            grown = self.forests.chances(leaves).double().mean(2)
             weights = self._weights(ranks, classes)
             chances = self._mixed(self._shifts(logits, grown), weights).softmax(1)
 
@@ -69,7 +64,7 @@ class Blend(nn.Module):
             # A forest's contributions are chances, and the slope between its ends makes them logs.
             ends = grown[torch.arange(len(best)), :, best], frequencies[best].unsqueeze(1)
             slopes = 1 / ((ends[0] + _UNSURE / crops) * ends[1]).sqrt()
-            raised = self.forests.contributions(values, best)
+            raised = self.forests.contributions(leaves, best, len(self.spread.columns))
             raised = (raised * (slopes * weights[:, 1:]).unsqueeze(2)).sum(1)
             columns = torch.from_numpy(layout.input_sources[self.spread.columns]).to(device)
             return torch.cat([chances, explain(towards).index_add(1, columns, raised)], 1)
@@ -84,7 +79,7 @@ class Blend(nn.Module):
 
         def answer(rows: Rows) -> Tensor:
             ranks, classes, wide = on(device, inputs.take(rows))
-            grown = self.forests.chances(self.values(ranks, classes))[:, :, 0]
+            grown = self.forests.chances(self.forests.leaves(self.values(ranks, classes)))[:, :, 0]
             shifts = self._shifts(self.network(ranks, classes, wide)[0], grown)
             return self._mixed(shifts, self._weights(ranks, classes)).softmax(1)
 

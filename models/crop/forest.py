@@ -19,8 +19,18 @@ _GROWN = 80  # so that one member's forest answers much as all the members' kept
 _MOST_ROWS = 8_000  # for each member
 _MOST_TRIED = 24  # inputs at each split
 _TREE_BYTES = 120_000
+_LEAF = 2**16 - 1  # as an unsigned input
 
-_Trees = tuple[NDArray[Any], ...]
+Leaves = NDArray[np.uint32]  # (trees, rows): the node at which each row ends
+
+
+class _Trees(NamedTuple):
+    roots: NDArray[np.uint32]
+    inputs: NDArray[np.uint16]
+    thresholds: NDArray[np.float32]
+    branches: NDArray[np.uint32]
+    parents: NDArray[np.uint32]
+    shares: NDArray[np.uint8]
 
 
 class Forests(nn.Module):
@@ -42,49 +52,72 @@ class Forests(nn.Module):
     def _trees(self) -> _Trees:
         found = (self.roots.flatten(), self.inputs, self.thresholds, self.branches, self.shares)
         roots, inputs, thresholds, branches, shares = (each.cpu().numpy() for each in found)
-        return roots.view(np.uint32), inputs, thresholds, branches.view(np.uint32), shares
+        inner, parents = np.flatnonzero(inputs >= 0)[:, None], np.zeros(len(inputs), np.uint32)
+        parents[branches.reshape(-1, 2)[inner[:, 0]]] = inner
+        # Unsigned, or each look-up would check for a negative index.
+        roots, branches = roots.view(np.uint32), branches.view(np.uint32).reshape(-1, 2)
+        return _Trees(roots, inputs.view(np.uint16), thresholds, branches, parents, shares)
 
-    def chances(self, values: Tensor) -> Tensor:
+    def leaves(self, values: Tensor) -> Leaves:
+        found = np.empty((self.roots.numel(), len(values)), dtype=np.uint32)
+        _descend(self._trees, values.contiguous().cpu().numpy(), found)
+        return found
+
+    def chances(self, leaves: Leaves) -> Tensor:
         """(rows, kinds, members, crops)."""
-        sums = np.zeros((KINDS * MEMBERS, len(values), self.shares.shape[1]), dtype=np.int32)
-        _add_leaves(self._trees, values.contiguous().cpu().numpy(), sums)
-        found = torch.from_numpy(sums).to(values.device).view(KINDS, MEMBERS, *sums.shape[1:])
+        sums = np.zeros((KINDS * MEMBERS, leaves.shape[1], self.shares.shape[1]), dtype=np.int32)
+        _add_leaves(self._trees.shares, leaves, sums)
+        found = torch.from_numpy(sums).to(self.roots.device).view(KINDS, MEMBERS, *sums.shape[1:])
         return found.movedim(2, 0).contiguous() / (255 * _KEPT)
 
-    def contributions(self, values: Tensor, crops: Tensor) -> Tensor:
+    def contributions(self, leaves: Leaves, crops: Tensor, inputs: int) -> Tensor:
         """(rows, kinds, inputs): how far the splits on each input raised each row's crop."""
-        sums = np.zeros((KINDS, *values.shape), dtype=np.int32)
-        _add_steps(self._trees, values.contiguous().cpu().numpy(), crops.cpu().numpy(), sums)
-        return torch.from_numpy(sums).to(values.device).transpose(0, 1) / (255 * MEMBERS * _KEPT)
+        sums = np.zeros((KINDS, leaves.shape[1], inputs), dtype=np.int32)
+        _add_steps(self._trees, leaves, crops.cpu().numpy().astype(np.uint32), sums)
+        return torch.from_numpy(sums).to(crops.device).transpose(0, 1) / (255 * MEMBERS * _KEPT)
 
 
 @compiled
-def _add_leaves(trees: _Trees, values: NDArray[np.float32], sums: NDArray[np.int32]) -> None:
-    """All rows go down one tree before the next, so that it stays in the cache."""
-    roots, inputs, thresholds, branches, shares = trees
-    for tree in range(len(roots)):
-        found = sums[tree * len(sums) // len(roots)]
-        for row in range(len(values)):
-            node = roots[tree]
-            while inputs[node] >= 0:
-                node = branches[2 * node + (values[row, inputs[node]] > thresholds[node])]
+def _descend(trees: _Trees, values: NDArray[np.float32], leaves: Leaves) -> None:
+    """All rows go down a tree together, so the processor can take several steps at once."""
+    roots, inputs, thresholds, branches, _, _ = trees
+    rows = np.empty(len(values), np.uint32)  # those that have not reached a leaf
+    for tree, root in enumerate(roots):
+        nodes, count = leaves[tree], np.uint64(len(rows) if inputs[root] != _LEAF else 0)
+        for row in range(len(rows)):
+            nodes[row], rows[row] = root, row
+        while count:
+            going, count = count, np.uint64(0)
+            for place in range(going):
+                row = rows[place]
+                node = nodes[row]
+                node = branches[node, np.uint8(values[row, inputs[node]] > thresholds[node])]
+                nodes[row], rows[count] = node, row
+                count += np.uint64(inputs[node] != _LEAF)
+
+
+@compiled
+def _add_leaves(shares: NDArray[np.uint8], leaves: Leaves, sums: NDArray[np.int32]) -> None:
+    for tree in range(len(leaves)):
+        found = sums[tree * len(sums) // len(leaves)]
+        for row in range(leaves.shape[1]):
             for crop in range(shares.shape[1]):
-                found[row, crop] += shares[node, crop]
+                found[row, crop] += shares[leaves[tree, row], crop]
 
 
 @compiled
 def _add_steps(
-    trees: _Trees, values: NDArray[np.float32], crops: NDArray[np.int64], sums: NDArray[np.int32]
+    trees: _Trees, leaves: Leaves, crops: NDArray[np.uint32], sums: NDArray[np.int32]
 ) -> None:
-    roots, inputs, thresholds, branches, shares = trees
-    for tree in range(len(roots)):
+    roots, inputs, _, _, parents, shares = trees
+    for tree, root in enumerate(roots):
         found = sums[tree * len(sums) // len(roots)]
-        for row, crop in enumerate(crops):
-            node = roots[tree]
-            while inputs[node] >= 0:
-                below = branches[2 * node + (values[row, inputs[node]] > thresholds[node])]
-                found[row, inputs[node]] += np.int32(shares[below, crop]) - shares[node, crop]
-                node = below
+        for row in range(len(crops)):
+            node, crop = leaves[tree, row], crops[row]
+            while node != root:
+                above = parents[node]
+                found[row, inputs[above]] += np.int32(shares[node, crop]) - shares[above, crop]
+                node = above
 
 
 class Grown(NamedTuple):

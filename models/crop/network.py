@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from models import members
+from models.crop.product import product
 from models.gpu import Arrays, Rows, at_once, on
 from models.members import MEMBERS, Mask
 from models.training import Run, device_of, falling, fit, in_order, infer
@@ -55,6 +57,12 @@ class Layout(NamedTuple):
         by_input = hidden[:, self.input_sources]
         crossed = hidden[:, np.array(self.slots, dtype=int).reshape(-1, 2)].any(2)
         return Inputs(*members.hide(inputs.ranks, inputs.classes, by_input), inputs.wide * ~crossed)
+
+
+class _Layer(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+    transposed: Tensor
 
 
 class Network(nn.Module):
@@ -105,20 +113,34 @@ class Network(nn.Module):
         """The members' mean logits, and a function that shares a weighted sum of them out.
 
         It gives (rows, sources). In the deep part a share is input times gradient, since a source
-        with no value has inputs of 0.
+        with no value has inputs of 0. Not for use before training has ended.
         """
-        crossed = _WIDE * self.wide.view(-1, MEMBERS, self.crops).mean(1)[wide]
-        with torch.enable_grad():
-            values = self.spread(ranks, classes).requires_grad_()
-            deep = self._deep(values).mean(0)
+        values = self.spread(ranks.double(), classes)
+        crossed = self._mean_wide[wide]
+        outputs = [values.float().expand(MEMBERS, -1, -1)]
+        for layer in self._layers:
+            found = product(outputs[-1], layer.weight).add_(layer.bias)
+            outputs.append(found if layer is self._layers[-1] else found.relu_())
 
         def explain(weights: Tensor) -> Tensor:
-            with torch.enable_grad():  # given the weights, `grad` would spend seconds on an import
-                (slopes,) = torch.autograd.grad((deep * weights).sum(), values)
-            shares = [values.detach() * slopes, (crossed * weights.unsqueeze(1)).sum(2)]
-            return torch.cat(shares, 1) @ self.credit
+            slopes = weights.float().expand(MEMBERS, -1, -1)
+            for layer, read in zip(self._layers[:0:-1], outputs[-2:0:-1], strict=True):
+                slopes = product(slopes, layer.transposed).mul_(read.sign())
+            slopes = product(slopes, self._layers[0].transposed).double().mean(0)
+            shares = [values * slopes, (crossed * weights.unsqueeze(1)).sum(2)]
+            return torch.cat(shares, 1) @ self.credit.double()
 
-        return deep.detach() + crossed.sum(1), explain
+        return outputs[-1].double().mean(0) + crossed.sum(1), explain
+
+    @cached_property
+    def _mean_wide(self) -> Tensor:
+        return _WIDE * self.wide.detach().double().view(-1, MEMBERS, self.crops).mean(1)
+
+    @cached_property
+    def _layers(self) -> list[_Layer]:
+        found: list[Any] = list(self.deep)
+        weights = [(each.weight.detach(), each.bias.detach()) for each in found]
+        return [_Layer(weight, bias, weight.mT.contiguous()) for weight, bias in weights]
 
 
 def train(
