@@ -70,6 +70,11 @@ def end(
     )
 
 
+def is_recorded(connection: Connection, number: int) -> bool:
+    """It is not if the database has been restored to a time before it."""
+    return bool(value(connection, "SELECT EXISTS (SELECT FROM runs WHERE number = %s)", [number]))
+
+
 def recent(connection: Connection, name: str | None = None, limit: int = 50) -> list[Run]:
     """The newest first."""
     return _runs(connection, "name = coalesce(%s, name)", name, limit)

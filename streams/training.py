@@ -68,6 +68,9 @@ def train(
             version = registry.add(
                 connection, name, variant, report, artifact.spec, artifact.weights
             )
+            if not runs.is_recorded(connection, number):  # asked last, so that no restore slips by
+                registry.delete(connection, version)
+                raise ModelError("the database was restored during the training: train again")
             trained = Trained(version, "refused", report.reason or "", report)
             return _publish(connection, number, name, variant, trained, occasion, device)
         except TooLittleData as reason:

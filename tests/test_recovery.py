@@ -13,7 +13,7 @@ from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import ConfigResource
 
 from agristream.sample import fields
-from schemas.errors import FileError, ServiceError
+from schemas.errors import FileError, ModelError, ServiceError
 from store import backups
 from store.database import connect
 from store.schema import REVISIONS, migrate, migrating, schema_revision
@@ -107,6 +107,19 @@ def test_memory_forgets_what_a_restore_took_away_and_versions_still_rise(url, st
     assert [c["question_id"] for c in store.by_id("matches")["next"]["candidates"]] == ["old"]
     sent_again = store.rows(f"SELECT key FROM outbox WHERE version > {newest} ORDER BY version")
     assert sent_again == [("old",), ("next",), ("u",)]
+
+
+def test_a_training_of_what_a_restore_took_away_is_not_kept(url, store, tmp_path):
+    backups_due = [back_up(url, tmp_path / "backup")]
+    store.replay(fields.soils(random.Random(0), 400))
+
+    def meanwhile(*_):
+        while backups_due:
+            restore(url, backups_due.pop())
+
+    with pytest.raises(ModelError, match="restored during the training"):
+        train(store.connection, "crop", "paper", "cpu", meanwhile)
+    assert store.rows("SELECT version FROM models") == []
 
 
 def test_a_restore_does_not_bring_back_an_erased_user(url, store, tmp_path):
