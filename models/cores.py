@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import cache
+from itertools import compress
 from typing import TypeVar
 
 import torch
@@ -57,8 +58,13 @@ def side_by_side(work: Callable[[A], T], parts: Iterable[A]) -> list[T]:
 
 
 def work_through(work: Callable[[Rows], None], parts: Sequence[Rows]) -> None:
-    """In any order, or one by one in a process that uses a GPU."""
-    if torch.cuda.is_initialized():
-        within_memory(work, parts)
-    else:
-        side_by_side(work, parts)
+    """In any order. Parts that find no room on the GPU beside others are then done alone."""
+
+    def crowded_out(rows: Rows) -> bool:
+        try:
+            work(rows)
+        except torch.OutOfMemoryError:
+            return True
+        return False
+
+    within_memory(work, compress(parts, side_by_side(crowded_out, parts)))

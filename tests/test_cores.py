@@ -2,11 +2,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 
 from models.compiled import compiled
-from models.cores import side_by_side
+from models.cores import side_by_side, work_through
 
 
 def test_parts_keep_their_order_and_to_one_core_and_may_have_parts():
@@ -42,6 +43,18 @@ def test_after_a_failure_no_part_is_begun_or_still_running():
     with pytest.raises(ZeroDivisionError):
         side_by_side(work, range(1_000))
     assert len(begun) == len(ended) < 500
+
+
+def test_parts_that_run_out_of_memory_beside_others_are_done_alone_and_once():
+    done, caller = [], threading.current_thread()
+
+    def work(rows):
+        if rows[0] >= 10 and (threading.current_thread() is not caller or len(rows) > 3):
+            raise torch.OutOfMemoryError
+        done.extend(rows)
+
+    work_through(work, np.split(np.arange(30), 6))
+    assert sorted(done) == list(range(30))
 
 
 def test_a_loop_is_compiled_even_where_no_cache_can_be_kept():
