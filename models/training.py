@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -12,11 +13,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from models.adam import Adam
 from models.cores import side_by_side, work_through
 from models.gpu import Arrays, Graphed, Rows, within_memory
 from schemas.errors import ModelError
 
 N = TypeVar("N", bound=nn.Module)
+Optimizer = Adam | torch.optim.Optimizer
 Loss = Callable[..., Tensor]
 Report = Callable[[int, int, float], None]  # epoch, most epochs, held-out loss or NaN
 
@@ -47,6 +50,16 @@ def choose_device(setting: str) -> torch.device:
 
 def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """Products in bfloat16, for training. With no instructions for it, that would be slower."""
+    able = (
+        torch.cuda.is_bf16_supported(including_emulation=False)
+        if device.type == "cuda"
+        else torch.cpu._is_avx512_bf16_supported()
+    )
+    return torch.autocast(device.type, torch.bfloat16, enabled=able, cache_enabled=False)
 
 
 def in_double(network: N, without: Iterable[Tensor] = ()) -> N:
@@ -90,31 +103,23 @@ def infer(
     return answers
 
 
-def adam(network: nn.Module, fused: bool = False) -> torch.optim.Adam:
-    gpu = device_of(network).type == "cuda"
-    return torch.optim.Adam(network.parameters(), lr=0.001, fused=gpu or fused, capturable=gpu)
-
-
 def falling(rate: float, epochs: int) -> list[float]:
     return [rate * (1 - epoch / epochs) for epoch in range(epochs)]
 
 
-def _step(
-    loss: Loss, optimizers: Sequence[torch.optim.Optimizer], some: Iterable[Sequence[Tensor]]
-) -> None:
+def _step(loss: Loss, optimizers: Sequence[Optimizer], *batch: Tensor) -> None:
     weights = [w for each in optimizers for group in each.param_groups for w in group["params"]]
-    for batch in some:
-        for weight in weights:
-            weight.grad = None
-        loss(*batch).backward()
-        nn.utils.clip_grad_norm_(weights, 5.0)
-        for optimizer in optimizers:
-            optimizer.step()
+    for weight in weights:
+        weight.grad = None
+    loss(*batch).backward()
+    nn.utils.clip_grad_norm_(weights, 5.0)
+    for optimizer in optimizers:
+        optimizer.step()
 
 
 def fit(
     network: nn.Module,
-    optimizers: Sequence[torch.optim.Optimizer],
+    optimizers: Sequence[Optimizer],
     epoch_batches: Callable[[], Iterable[Rows]],
     batch_loss: Loss | Sequence[Loss],
     held_out_loss: Callable[[], float] | None,
@@ -130,8 +135,8 @@ def fit(
     Returns their epoch. With no held-out loss, that is the last.
 
     `batch_loss` gets a batch's `arrays` as tensors on the device. All that differs from batch to
-    batch must come that way: see `Graphed`. A graph would keep its first learning rate, so with
-    `rates`, one for each epoch, the steps run one by one; `epochs` then defaults to all of them.
+    batch must come that way: see `Graphed`. With `rates`, one for each epoch and only for `Adam`,
+    the steps run one by one, and `epochs` defaults to all of them.
 
     Given a loss for each optimiser, those share no weights, and may each learn on a core.
     """
@@ -141,9 +146,11 @@ def fit(
         else [(loss, [each]) for loss, each in zip(batch_loss, optimizers, strict=True)]
     )
 
-    def step(*batch: Tensor) -> None:
-        for learner in learners:
-            _step(*learner, [[part.to(run.device) for part in batch]])
+    steps = [partial(_step, *learner) for learner in learners]
+
+    def in_turn(*batch: Tensor) -> None:
+        for step in steps:
+            step(*(part.to(run.device) for part in batch))
 
     def tensors(rows: Rows) -> list[Tensor]:
         return list(map(torch.from_numpy, arrays(rows)))
@@ -154,9 +161,9 @@ def fit(
     def learn_apart(parts: Iterable[Rows]) -> None:
         waiting = map(tensors, parts)
         while some := list(islice(waiting, _STEPS_APART)):
-            side_by_side(lambda learner: _step(*learner, some), learners)
+            side_by_side(lambda step: [step(*batch) for batch in some], steps)
 
-    learn = Graphed(step, run.device) if run.device.type == "cuda" and not rates else step
+    learn = Graphed(in_turn, run.device) if run.device.type == "cuda" and not rates else in_turn
     few_cores = run.device.type == "cpu" and torch.get_num_threads() <= 2 * len(learners)
     learn_epoch = learn_apart if few_cores and learners[1:] else learn_together
     epochs = run.epochs or epochs or len(rates)
@@ -164,7 +171,7 @@ def fit(
     best_loss, best_epoch, best_weights = math.inf, 0, None
     for epoch in range(1, epochs + 1):
         for optimizer in optimizers if rates else ():
-            optimizer.param_groups[0]["lr"] = rates[epoch - 1]
+            optimizer.param_groups[0]["lr"].fill_(rates[epoch - 1])
         network.train()
         learn_epoch(epoch_batches())
         network.eval()

@@ -1,5 +1,6 @@
 """The papers' crop and height models and what all networks share, on generated data."""
 
+import copy
 import itertools
 import random
 from functools import cache
@@ -11,6 +12,7 @@ import torch
 
 from agristream import sample
 from models import NAMES
+from models.adam import Adam
 from models.base import model_class
 from models.columns import Columns
 from models.crop.model import soil_rows
@@ -74,6 +76,22 @@ def test_a_batch_too_large_for_memory_is_halved_and_no_row_is_lost_or_repeated()
     assert (done, refused) == (list(range(30)), [10, 5])
     with pytest.raises(ModelError, match="no memory for even one row"):
         within_memory(lambda rows: work(rows, room=0), [np.arange(5)])
+
+
+@pytest.mark.parametrize("decay", [0, 0.3])
+def test_adam_steps_as_pytorchs_class_does(decay):
+    ours = torch.nn.Linear(3, 2).to(RUN.device)
+    ours.unused = torch.nn.Parameter(torch.ones(1, device=RUN.device))
+    theirs, inputs = copy.deepcopy(ours), torch.randn(8, 3, device=RUN.device)
+    both = Adam(ours, decay=decay), torch.optim.AdamW(theirs.parameters(), weight_decay=decay)
+    for rate in (0.1, 0.03, 0.01):
+        both[0].param_groups[0]["lr"].fill_(rate)
+        both[1].param_groups[0]["lr"] = rate
+        for network, optimizer in zip((ours, theirs), both, strict=True):
+            network.zero_grad()
+            network(inputs).square().sum().backward()
+            optimizer.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_the_bilstm_equals_pytorchs_on_each_unpadded_sequence():

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from models import members
+from models.adam import Adam
 from models.crop.product import product
 from models.gpu import Arrays, Rows, at_once, on
 from models.members import MEMBERS, Mask
@@ -172,7 +173,7 @@ def train(
     parts = endless()
     fit(
         network,
-        [torch.optim.AdamW(network.parameters(), weight_decay=_DECAY, fused=True)],
+        [Adam(network, decay=_DECAY)],
         lambda: islice(parts, steps // _ROUNDS),
         loss,
         None,

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from models import members
+from models.adam import Adam
 from models.gpu import Arrays, Rows, at_once, on, within_memory
 from models.height.curve import Curve, richards
 from models.height.plots import Calibration
@@ -157,7 +158,7 @@ def train(network: Network, trees: Trees, unseen: Mask, rng: np.random.Generator
     batches = endless()
     fit(
         network,
-        [torch.optim.Adam(network.parameters(), fused=True)],
+        [Adam(network)],
         lambda: islice(batches, int(np.clip(count / 40, *_STEPS))),
         loss,
         None,

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.adam import Adam
 from models.gpu import Arrays, Rows, at_once, on
 from models.layers import BiLSTM, pad
-from models.training import Run, adam, batches, device_of, falling, fit, infer
+from models.training import Run, batches, device_of, falling, fit, infer
 
 OUTPUTS = 128
 _HIDDEN = 100
@@ -90,7 +91,7 @@ def train_to_retrieve(
 
     fit(
         network,
-        [adam(network, fused=True)],
+        [Adam(network)],
         epoch_batches,
         loss,
         None,
@@ -119,7 +120,7 @@ def train(
     lengths = np.array([max(len(first), len(second)) for first, second, _ in training])
     fit(
         network,
-        [adam(network)],
+        [Adam(network)],
         lambda: batches(lengths, 64, rng),
         lambda tokens, same: contrastive_loss(network(tokens), same),
         held_out_loss,

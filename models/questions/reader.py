@@ -19,9 +19,10 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.adam import Adam
 from models.gpu import Arrays, at_once, on, within_memory
 from models.layers import pad
-from models.training import Run, batches, device_of, fit, infer
+from models.training import Run, batches, device_of, fit, infer, mixed_precision
 from schemas.errors import ModelError
 
 _MAX_TOKENS = 128  # of a pair
@@ -128,21 +129,15 @@ class Reader(nn.Module):
         most = at_once(_TOKENS_TO_READ, run.device) / lengths.mean() / 32
         stages = iter(np.array_split(np.arange(min(len(steps), int(most))), _STAGES))
         labels = np.array([*same, *same], dtype=np.float32)
-        # Where the device has no instructions for bfloat16, it is slower than float32.
-        halved = (
-            torch.cuda.is_bf16_supported(including_emulation=False)
-            if run.device.type == "cuda"
-            else torch.cpu._is_avx512_bf16_supported()
-        )
 
         def loss(tokens: Tensor, sides: Tensor, wanted: Tensor) -> Tensor:
-            with torch.autocast(run.device.type, torch.bfloat16, enabled=halved):
+            with mixed_precision(run.device):
                 odds = self(tokens, sides)
             return functional.binary_cross_entropy_with_logits(odds, wanted)
 
         fit(
             self,
-            [torch.optim.AdamW(self.parameters(), fused=True)],
+            [Adam(self, decay=0.01)],
             lambda: [steps[step] for step in next(stages)],
             loss,
             None,

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.adam import Adam
 from models.compiled import compiled
 from models.recommender.sparse import Rows, Table
-from models.training import Run, adam, batches, device_of, falling, fit
+from models.training import Run, batches, device_of, falling, fit, mixed_precision
 
 # Each signal's columns: how a candidate relates to an item of the history, ...
 PAIRED = {"network": 1, "time": 1, "taxonomy": 2, "text": 3, "co-occurrence": 7}
@@ -82,7 +83,9 @@ class Fusion(nn.Module):
         hidden = functional.linear(flat, first.weight * self.used, first.bias)  # type: ignore[arg-type,operator]
         for layer in list(self.deep)[1:]:
             hidden = layer(hidden)
-        return (hidden[:, 0] + flat @ (self.linear.weight[0] * self.used)).view(features.shape[:-1])
+        with torch.autocast(flat.device.type, enabled=False):  # the bulk of a score: not rounded
+            direct = flat @ (self.linear.weight[0] * self.used)
+        return (hidden[:, 0] + direct).view(features.shape[:-1])
 
 
 @torch.no_grad()
@@ -117,13 +120,14 @@ def train(
     examples, real = examples.to(run.device).nan_to_num(), real.to(run.device)
 
     def loss(rows: Tensor) -> Tensor:
-        scores = fusion(examples[rows].float()).masked_fill(~real[rows], -torch.inf)
-        mean: Tensor = -scores.log_softmax(1)[:, 0].mean()
+        with mixed_precision(run.device):
+            scores = fusion(examples.index_select(0, rows).float())
+        mean: Tensor = -scores.masked_fill(~real[rows], -torch.inf).log_softmax(1)[:, 0].mean()
         return mean
 
     fit(
         fusion,
-        [adam(fusion, fused=True)],
+        [Adam(fusion)],
         lambda: batches(np.zeros(len(examples), dtype=int), _BATCH, rng),
         loss,
         None,

@@ -11,9 +11,10 @@ from torch import Generator, Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import rnn
 
-from models.gpu import Arrays, Rows, on
+from models.adam import Adam
+from models.gpu import Arrays, Rows, at_once, on
 from models.layers import pad
-from models.training import Run, adam, batches, device_of, fit, in_double, infer
+from models.training import Run, batches, device_of, fit, in_double, infer, mixed_precision
 
 MAX_HISTORY = 20
 TERMS = 24  # of each item
@@ -202,8 +203,9 @@ def train(
         steps = steps.view(*viewed.shape, WIDTH)
         users = member.users(steps[:, :-1], luck=luck).flatten(0, 1) / _TEMPERATURE
         right = (users * steps[:, 1:].flatten(0, 1)).sum(1)
-        rivals = ((users @ wrong.T).exp_() @ (-expected[others]).exp()).log()  # cosines are bounded
-        return functional.softplus(rivals - right).sum() / int(size)
+        with mixed_precision(run.device):
+            rivals = (users @ wrong.T).exp_() @ (-expected[others]).exp()  # cosines are bounded
+        return functional.softplus(rivals.float().log() - right).sum() / int(size)
 
     def held_out_loss(held_out: Sequence[History]) -> float:
         vectors = network.vectors(items)
@@ -215,13 +217,14 @@ def train(
             right = scores.gather(1, target)
             return 1 / (2 + (scores.scatter_(1, seen, -torch.inf) > right).sum(1)).log2()
 
-        parts = batches(np.array([len(each) for each in held_out]), users_at_once(len(vectors)))
+        lengths = np.array([len(each) for each in held_out])
+        parts = batches(lengths, at_once(users_at_once(len(vectors)), run.device))
         return 1 - float(infer(gains, parts).mean())
 
     lucks = [Generator(run.device).manual_seed(int(n)) for n in rng.integers(2**31, size=_MEMBERS)]
     return fit(
         network,
-        [adam(member, fused=True) for member in network.members],
+        [Adam(member) for member in network.members],
         epoch_batches,
         [partial(loss, *each) for each in zip(network.members, lucks, strict=True)],
         None if isinstance(held_out, int) else lambda: held_out_loss(held_out),

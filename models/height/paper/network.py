@@ -5,9 +5,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from models.adam import Adam
 from models.gpu import at_once, on
 from models.height.curve import Curve
-from models.training import Run, adam, batches, device_of, fit, in_order, infer
+from models.training import Run, batches, device_of, fit, in_order, infer
 
 _WIDTH = 32
 
@@ -42,12 +43,16 @@ def train(
     network: Network, training: Trees, held_out: Trees, rng: np.random.Generator, run: Run
 ) -> None:
     dbh_cm, height_m = on(run.device, training)
-    optimizer = adam(network)
-    optimizer.register_step_post_hook(lambda *_: network.constrain())
     steps = -(-len(dbh_cm) // 64)
+
+    class Constrained(Adam):
+        def step(self) -> None:
+            super().step()
+            network.constrain()
+
     fit(
         network,
-        [optimizer],
+        [Constrained(network)],
         lambda: batches(np.zeros(len(dbh_cm), dtype=int), 64, rng),
         lambda rows: nn.functional.mse_loss(network(dbh_cm[rows]), height_m[rows]),
         lambda: float(np.mean((network.heights(held_out[0]) - held_out[1]) ** 2)),

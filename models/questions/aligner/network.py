@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.adam import Adam
 from models.gpu import Arrays, Rows, at_once, on
 from models.layers import BiLSTM
 from models.training import Run, batches, device_of, falling, fit, in_double, infer
@@ -173,7 +174,7 @@ def train(
 
     fit(
         network,
-        [torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)],
+        [Adam(network, decay=0.05)],
         epoch_batches,
         lambda rows, same: functional.binary_cross_entropy_with_logits(network(rows), same),
         None,

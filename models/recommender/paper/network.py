@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.adam import Adam
 from models.gpu import Arrays, Rows, at_once, on, within_memory
 from models.layers import BiLSTM, pad
-from models.training import Run, adam, batches, fit, in_order, infer
+from models.training import Run, batches, fit, in_order, infer
 
 MAX_HISTORY = 20
 _WIDTH = 128
@@ -124,7 +125,7 @@ def train(
     size = int(np.clip(len(training) // 100, 16, _BATCH))  # a small log still gets enough steps
     fit(
         network,
-        [adam(network)],
+        [Adam(network)],
         lambda: batches(lengths, size, rng),
         lambda *batch: losses(*batch).mean(),
         held_out_loss,
