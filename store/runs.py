@@ -70,9 +70,10 @@ def end(
     )
 
 
-def is_recorded(connection: Connection, number: int) -> bool:
+def is_running(connection: Connection, number: int) -> bool:
     """It is not if the database has been restored to a time before it."""
-    return bool(value(connection, "SELECT EXISTS (SELECT FROM runs WHERE number = %s)", [number]))
+    query = "SELECT EXISTS (SELECT FROM runs WHERE number = %s AND outcome = 'running')"
+    return bool(value(connection, query, [number]))
 
 
 def recent(connection: Connection, name: str | None = None, limit: int = 50) -> list[Run]:

@@ -68,7 +68,7 @@ def train(
             version = registry.add(
                 connection, name, variant, report, artifact.spec, artifact.weights
             )
-            if not runs.is_recorded(connection, number):  # asked last, so that no restore slips by
+            if not runs.is_running(connection, number):  # asked last, so that no restore slips by
                 registry.delete(connection, version)
                 raise ModelError("the database was restored during the training: train again")
             trained = Trained(version, "refused", report.reason or "", report)
