@@ -1,15 +1,17 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 .PHONY: install demo test soak bench lint constraints
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "agristream needs Python 3.11 or later: name one with make PYTHON=python3.11")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	@$(PYTHON) -V || { echo "agristream needs Python $(VERSION): name it with make PYTHON=PATH"; exit 1; }
+	test -x $(BIN)/pip -a -x $(BIN)/python$(VERSION) || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	sh infra/get_gensim.sh $(BIN)/python
 	touch $@
 
 demo: install
@@ -39,6 +41,7 @@ bench: install .venv/peers/installed
 	touch $@
 
 # Moves every dependency to its newest allowed version. Run `make test` afterwards.
+constraints: NEWEST = --python-version $(VERSION) --upgrade --no-annotate --no-header --quiet -o
 constraints:
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \
-		--no-annotate --no-header --quiet --output-file constraints.txt
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal $(NEWEST) constraints.txt
+	$(BIN)/uv pip compile benchmarks/peers/requirements.in $(NEWEST) benchmarks/peers/requirements.txt

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _MOST_CROPS = 25
 
 
-def crops(figure: Figure, splits: Mapping[str, Sequence["CropOutcome"]]) -> None:
+def crops(figure: Figure, splits: Mapping[str, Sequence[CropOutcome]]) -> None:
     figure.set_size_inches(12, 5.5 * len(splits))
     grid = figure.subplots(len(splits), 2, squeeze=False)
     for (title, outcomes), (matrix, curves) in zip(splits.items(), grid, strict=True):
@@ -39,7 +39,7 @@ def crops(figure: Figure, splits: Mapping[str, Sequence["CropOutcome"]]) -> None
         curves.legend(loc="upper left")
 
 
-def heights(figure: Figure, splits: Mapping[str, Sequence["HeightOutcome"]]) -> None:
+def heights(figure: Figure, splits: Mapping[str, Sequence[HeightOutcome]]) -> None:
     width = 1 + max(len(outcomes[0].curves) for outcomes in splits.values())
     figure.set_size_inches(3.6 * width, 3.8 * len(splits))
     grid = figure.subplots(len(splits), width, squeeze=False)

@@ -53,7 +53,7 @@ def running_database_url(settings: Settings) -> str:
     return settings.database_url or postgres.url
 
 
-def running_broker(settings: Settings) -> "Broker":
+def running_broker(settings: Settings) -> Broker:
     from streams.broker import Broker  # kafka-python is slow to import, and most commands need none
 
     kafka = Kafka(settings.home)
@@ -84,7 +84,7 @@ def _security(settings: Settings) -> Security:
     return Security(tls, mechanism, settings.kafka_username, settings.kafka_password)
 
 
-def broker(settings: Settings) -> "Broker":
+def broker(settings: Settings) -> Broker:
     """With its topics made. The home's is not started, but waited for if it is being started."""
     if settings.kafka is None and not (kafka := Kafka(settings.home)).listens():
         deadline = time.monotonic() + _GRACE_SECONDS
@@ -100,7 +100,7 @@ def broker(settings: Settings) -> "Broker":
 class Services:
     settings: Settings
     database_url: str
-    broker: "Broker"
+    broker: Broker
 
     def revive(self) -> None:
         """Start again a local server that has died."""

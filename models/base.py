@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -17,9 +17,6 @@ from models.gpu import Rows
 from models.training import Run
 from schemas.errors import TooLittleData
 
-Row = TypeVar("Row")
-Data = TypeVar("Data")
-Spec = TypeVar("Spec", bound=msgspec.Struct)
 Floats = NDArray[np.floating[Any]]
 
 FORMAT = 1
@@ -27,7 +24,7 @@ _MIN_ROWS = 5
 
 
 @dataclass(frozen=True)
-class Split(Generic[Row]):
+class Split[Row]:
     train: list[Row]
     held_out: list[Row]
     keys: list[str] = field(default_factory=list, kw_only=True)  # of the held-out rows
@@ -38,7 +35,7 @@ def draw(key: str) -> float:
     return zlib.crc32(str(zlib.crc32(key.encode())).encode()) / 2**32
 
 
-def hold_out(rows: Iterable[Row], key: Callable[[Row], str], what: str) -> Split[Row]:
+def hold_out[Row](rows: Iterable[Row], key: Callable[[Row], str], what: str) -> Split[Row]:
     """Keep 15% aside by key, so that no version of a model has learned from the held-out rows."""
     split: Split[Row] = Split([], [])
     for row in rows:
@@ -81,7 +78,7 @@ class Artifact:
     weights: bytes  # safetensors
 
 
-class TrainedModel(ABC, Generic[Data, Spec]):
+class TrainedModel[Data, Spec: msgspec.Struct](ABC):
     """A network with its `Spec`: all else that was learned or chosen, in a form that JSON holds."""
 
     spec_type: ClassVar[type[msgspec.Struct]]
@@ -123,7 +120,7 @@ class TrainedModel(ABC, Generic[Data, Spec]):
     def local_losses(cls, data: Data, rows: Rows) -> Floats:
         """For these held-out rows, of a guess that knows only what is usual among the others."""
 
-    def refit(self, data: Data, run: Run) -> None:
+    def refit(self, data: Data, run: Run) -> None:  # noqa: B027
         """Having faced the gate, learn from the held-out rows too, if `train` has not."""
 
     @property

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def compiled(loop: Callable[P, T]) -> Callable[P, T]:
+def compiled[**P, T](loop: Callable[P, T]) -> Callable[P, T]:
     """It runs without the GIL, and checks no index.
 
     Give it the same types in every call, and nothing from another file: the cache on disk knows

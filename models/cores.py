@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import cache
 from itertools import compress
-from typing import TypeVar
 
 import torch
 
 from models.gpu import Rows, within_memory
-
-A = TypeVar("A")
-T = TypeVar("T")
 
 _MOST = 8  # more would only wait for the GIL
 _NAME = "one-core"
@@ -35,7 +31,7 @@ def _pool() -> tuple[ThreadPoolExecutor, int]:
     return pool, everyone.parties
 
 
-def side_by_side(work: Callable[[A], T], parts: Iterable[A]) -> list[T]:
+def side_by_side[A, T](work: Callable[[A], T], parts: Iterable[A]) -> list[T]:
     """Each part on one core. PyTorch would share out each operation, which pays only for large
     ones, and stalls while another process has a core.
     """

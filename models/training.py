@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -18,7 +17,6 @@ from models.cores import side_by_side, work_through
 from models.gpu import Arrays, Graphed, Rows, within_memory
 from schemas.errors import ModelError
 
-N = TypeVar("N", bound=nn.Module)
 Optimizer = Adam | torch.optim.Optimizer
 Loss = Callable[..., Tensor]
 Report = Callable[[int, int, float], None]  # epoch, most epochs, held-out loss or NaN
@@ -62,7 +60,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=able, cache_enabled=False)
 
 
-def in_double(network: N, without: Iterable[Tensor] = ()) -> N:
+def in_double[N: nn.Module](network: N, without: Iterable[Tensor] = ()) -> N:
     """A copy to serve with. In float32 the last digits of an answer would depend on its batch."""
     return copy.deepcopy(network, {id(each): None for each in without}).double().eval()
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from schemas.errors import MissingPackage
+
 DIMENSIONS = 100
 WINDOW = 5
 _TOKENS_TO_READ = 10_000_000  # a small corpus needs more passes
@@ -14,7 +16,13 @@ def train_vectors(
     sentences: Sequence[Sequence[str]], *, skip_gram: bool, min_count: int, seed: int
 ) -> tuple[list[str], NDArray[np.float32]]:
     """The vocabulary and its (tokens, DIMENSIONS) vectors."""
-    from gensim.models import Word2Vec  # slow to import, and only training needs it
+    try:
+        from gensim.models import Word2Vec  # slow to import, and only training needs it
+    except ModuleNotFoundError:
+        raise MissingPackage(
+            "this paper variant needs gensim: run `sh infra/get_gensim.sh PYTHON` in a checkout, "
+            "or evaluate with --no-paper"
+        ) from None
 
     model = Word2Vec(
         sentences,

@@ -2,13 +2,12 @@
 
 import re
 from datetime import datetime
-from typing import Generic, Literal, Self, TypeVar
+from typing import Literal, Self
 
 from msgspec import Struct
 
 from schemas.results import Candidate, Origin, Verdict
 
-T = TypeVar("T")
 Role = Literal["read", "write", "admin"]
 
 # msgspec ends a message with the place, and ours begin with the field.
@@ -36,17 +35,17 @@ class Receipt(Struct):
     applied: bool = False  # true if the caller waited, and the workers have stored them
 
 
-class Scored(Struct, Generic[T]):
+class Scored[T](Struct):
     results: list[T | None]  # in the order given, with null for each error
     errors: list[Problem]
 
 
-class ScoredTable(Scored[T], Generic[T]):
+class ScoredTable[T](Scored[T]):
     lines: list[int]  # of each result, in the file
     remarks: list[str]  # on how the table was read
 
 
-class Rows(Struct, Generic[T]):
+class Rows[T](Struct):
     rows: list[T]
     next_page: str | None = None
 

@@ -41,3 +41,7 @@ class ModelError(AgristreamError):
 
 class TooLittleData(ModelError):
     pass
+
+
+class MissingPackage(ModelError):
+    """An optional one."""

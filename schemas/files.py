@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from io import BufferedReader
 from itertools import count
 from pathlib import Path
-from typing import TypeVar
 
 from schemas.decoding import Decoder, Entry
 from schemas.errors import FileError
@@ -20,7 +19,6 @@ from schemas.options import NO_OPTIONS, TableOptions
 from schemas.results import DeadLetter, Origin
 from schemas.tables import MAX_TABLE_BYTES, Table, read_table
 
-E = TypeVar("E", bound=Event)
 _File = BufferedReader | gzip.GzipFile
 
 _MAX_LINE_BYTES = 64 * 2**20
@@ -63,7 +61,9 @@ def open_table(path: Path, kind: type[Event], options: TableOptions) -> Table | 
         return read_table(file.read(MAX_TABLE_BYTES + 1), name, kind, options)
 
 
-def read_all(path: Path, kind: type[E], options: TableOptions = NO_OPTIONS) -> Iterator[E]:
+def read_all[E: Event](
+    path: Path, kind: type[E], options: TableOptions = NO_OPTIONS
+) -> Iterator[E]:
     """For a file that is of use only as a whole: a bad row is an error."""
     for entry in read_events(path, kind, options):
         if not isinstance(event := entry.event, kind):

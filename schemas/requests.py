@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import date
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from msgspec import Struct
 
@@ -12,13 +12,11 @@ from schemas.fields import category_paths, day, identifier
 
 MAX_K = 1_000  # items on a page, and on all the pages of one list
 
-Given = TypeVar("Given")
-Kept = TypeVar("Kept")
 
 _YEAR = re.compile(r"^(\d{4})$")
 
 
-def _checked(name: str, clean: Callable[[Given], Kept], value: Given) -> Kept:
+def _checked[Given, Kept](name: str, clean: Callable[[Given], Kept], value: Given) -> Kept:
     try:
         return clean(value)
     except ValueError as error:

@@ -101,7 +101,7 @@ def _manifest(archive: ZipFile) -> Manifest:
             manifest = msgspec.json.decode(member.read(_CHUNK), type=Manifest)
         for table in manifest.tables:
             archive.getinfo(f"{table}.tsv")
-    except (KeyError, msgspec.MsgspecError):
+    except KeyError, msgspec.MsgspecError:
         raise FileError(f"{archive.filename} was not made by `agristream backup`") from None
     if manifest.schema not in REVISIONS:
         raise FileError(

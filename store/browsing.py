@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import TypeVar
 
 import msgspec
 
@@ -13,15 +12,13 @@ from store import records
 from store.database import IDS, Connection, as_json, column, value
 from store.results import Result
 
-T = TypeVar("T")
-
 _RECENT_CLICKS = 10_000
 _PAYLOAD_CHARACTERS = 8_000  # of base64, so a multiple of 4
 _EXACT_ROWS = 200_000
 _COUNTED = ("clicks", "users", "items", "questions", "answers", "pairs", "readings")
 
 
-def _page(connection: Connection, kind: type[T], query: str, k: int, **given: object) -> Rows[T]:
+def _page[T](connection: Connection, kind: type[T], query: str, k: int, **given: object) -> Rows[T]:
     """The query is ordered, and its column `place` is the `page` that goes on after that row."""
     found = connection.execute(
         f"SELECT place::text, to_json(listed)::text FROM ({query} LIMIT %(k)s + 1) AS listed",
@@ -49,7 +46,7 @@ def last_active(connection: Connection, user_id: str) -> datetime | None:
     return latest
 
 
-def result(connection: Connection, name: Result, key: str, kind: type[T]) -> T | None:
+def result[T](connection: Connection, name: Result, key: str, kind: type[T]) -> T | None:
     body = value(connection, f"SELECT body::text FROM {name} WHERE id = %s", [key])
     return None if body is None else msgspec.json.decode(body, type=kind)
 

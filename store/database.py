@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 import psycopg
@@ -18,7 +18,6 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from schemas.errors import ServiceError, Unreachable
 
-T = TypeVar("T")
 Connection = psycopg.Connection[tuple[Any, ...]]
 Lock = Literal[
     "recommendations",
@@ -77,7 +76,7 @@ def _parse(url: str) -> dict[str, Any]:
     """No message may quote the URL, nor a part into which its password has spilled."""
     try:
         options = conninfo_to_dict(url)
-    except (psycopg.ProgrammingError, UnicodeError):
+    except psycopg.ProgrammingError, UnicodeError:
         options = None
     if options is None or (
         url.startswith("postgres")
@@ -114,7 +113,7 @@ def limit_waiting(connection: Connection, seconds: float) -> None:
     connection.execute("SELECT set_config('lock_timeout', %s, false)", [f"{seconds}s"])
 
 
-def transact(connection: Connection, work: Callable[[], T]) -> T:
+def transact[T](connection: Connection, work: Callable[[], T]) -> T:
     """Run `work` in a transaction, and again if it lost a race with another writer."""
     for attempt in range(50):
         try:

@@ -2,14 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
 from schemas.events import Answer, Event, Item, Pair, Question, Reading
 from store.database import IDS, Connection, as_json, column, lock, stream, value
-
-E = TypeVar("E", bound=Event)
 
 
 class StoredReading(Reading, tag="reading", kw_only=True):
@@ -18,13 +16,13 @@ class StoredReading(Reading, tag="reading", kw_only=True):
     outcome_times: dict[str, datetime | None] = msgspec.field(default_factory=dict)
 
 
-class Stored(NamedTuple, Generic[E]):
+class Stored[E: Event](NamedTuple):
     event: E
     arrival: int  # of the first event with this key; an edit keeps its place
     revision: int
 
 
-class Records(Generic[E]):
+class Records[E: Event]:
     def __init__(self, table: str, kind: type[E]) -> None:
         self.table = table
         self.decode = msgspec.json.Decoder(kind).decode

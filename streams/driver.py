@@ -136,7 +136,7 @@ class _Thread(stock.AIOKafkaConsumerThread):
             if active - self.app.handed.keys() or time.monotonic() > self._audit_due:
                 await self._audit(consumer, active)
             return await self._fetch(consumer, active)
-        except (NoOffsetForPartitionError, OffsetOutOfRangeError):
+        except NoOffsetForPartitionError, OffsetOutOfRangeError:
             pass  # the audit seeks again, or finds that the log has been cut
         except KafkaError as error:
             log.warning("fetching again after %r", error)

@@ -1,12 +1,9 @@
 """Finding the rows that make a batch fail, and telling their fault from the environment's."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from schemas.errors import AgristreamError
 from store.database import REFUSED_DATA, Connection, DatabaseError
-
-T = TypeVar("T")
 
 _ENVIRONMENT = (AgristreamError, DatabaseError, ImportError, MemoryError, OSError)
 
@@ -23,7 +20,7 @@ def attempt(connection: Connection, work: Callable[[], object], keep: bool = Tru
     return None
 
 
-def isolate(
+def isolate[T](
     connection: Connection,
     work: Callable[[Sequence[T]], object],
     rows: Sequence[T],

@@ -4,13 +4,10 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from schemas.errors import AgristreamError, LogMismatch
 from store.database import Connection, DatabaseError, connect, end_session, session_id
 from streams import metrics
-
-T = TypeVar("T")
 
 SLOW_SECONDS = 60
 _PACE, _PACE_SECONDS = 4, 0.1
@@ -34,7 +31,7 @@ class Lane:
         self._paused.set(0)  # its predecessor may have ended in a pause
         self._log = logging.LoggerAdapter(log, {"lane": name})
 
-    def attempt(self, work: Callable[[Connection], T]) -> T | None:
+    def attempt[T](self, work: Callable[[Connection], T]) -> T | None:
         """The result, or None if the work failed."""
         self._started = time.monotonic()
         try:
@@ -63,7 +60,7 @@ class Lane:
             self._trouble = None
         return result
 
-    def insist(self, work: Callable[[Connection], T]) -> T | None:
+    def insist[T](self, work: Callable[[Connection], T]) -> T | None:
         """Try until the work succeeds. None only when the worker is stopping."""
         pause, result, self.busy, start = 0.1, None, True, time.monotonic()
         while not self._stopping.is_set() and (result := self.attempt(work)) is None:

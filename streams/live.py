@@ -2,17 +2,15 @@
 
 import threading
 from collections.abc import Collection
-from typing import Generic, TypeVar, cast
+from typing import cast
 
 from schemas.errors import ModelError
 from store import registry, switches
 from store.database import Connection
 from store.switches import Serving
 
-M = TypeVar("M")
 
-
-class Live(Generic[M]):
+class Live[M]:
     """A version comes together with its model, so no answer can mix two."""
 
     def __init__(self, name: str, device: str) -> None:

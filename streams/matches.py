@@ -94,7 +94,7 @@ class Matcher:
         nearest = {each.key for neighbours in found for each in neighbours}
         return questions.ids_with(connection, nearest.union(*labelled))
 
-    def _follow(self, connection: Connection, writing: bool = True) -> tuple["Comparer", "Index"]:
+    def _follow(self, connection: Connection, writing: bool = True) -> tuple[Comparer, Index]:
         comparer = self._comparer(connection)
         if (coming := self._coming) and coming[1].comparer is comparer:
             self._known, self._stored, self._coming = (coming[0], comparer), coming[1], None
@@ -104,12 +104,12 @@ class Matcher:
         metrics.INDEX_SIZE.set(self._stored.index.size)
         return comparer, self._stored.index
 
-    def _new_index(self, comparer: "Comparer") -> "QuestionIndex":
+    def _new_index(self, comparer: Comparer) -> QuestionIndex:
         from streams.question_index import QuestionIndex  # FAISS is loaded only where it is used
 
         return QuestionIndex(comparer, use_gpu=self._device != "cpu")
 
-    def _comparer(self, connection: Connection) -> "Comparer":
+    def _comparer(self, connection: Connection) -> Comparer:
         version, model = self._live.get(connection) or starter(self._device)
         current = version, lexicon.digest(connection)
         if (coming := self._coming) and coming[0] == current:
@@ -119,7 +119,7 @@ class Matcher:
         return known[1]
 
 
-def starter(device: str) -> tuple[str, "Model"]:
+def starter(device: str) -> tuple[str, Model]:
     # PyTorch takes seconds to import, and a platform with no questions never needs it.
     from models.questions.model import starter_model
     from models.training import choose_device
@@ -127,7 +127,7 @@ def starter(device: str) -> tuple[str, "Model"]:
     return starter_model(choose_device(device))
 
 
-def comparer_for(connection: Connection, version: str, model: "Model") -> "Comparer":
+def comparer_for(connection: Connection, version: str, model: Model) -> Comparer:
     from models.questions.comparer import Comparer
 
     return Comparer(version, model, lexicon.read(connection))
@@ -137,7 +137,7 @@ class _Batch:
     """Questions that are matched together, each as if those before it had been matched already."""
 
     def __init__(
-        self, connection: Connection, comparer: "Comparer", index: "Index", due: list[Asked]
+        self, connection: Connection, comparer: Comparer, index: Index, due: list[Asked]
     ) -> None:
         self._connection, self._comparer, self._index = connection, comparer, index
         self._cases = [Case(each) for each in due]

@@ -33,7 +33,7 @@ def editable(key: str, letter: DeadLetter) -> bytes:
     try:
         if payload.lstrip().startswith(b"{") and not too_deep(payload):
             event = msgspec.Raw(msgspec.json.format(payload.decode(), indent=-1))
-    except (msgspec.DecodeError, UnicodeError):
+    except msgspec.DecodeError, UnicodeError:
         pass
     line = {"id": key, "reason": letter.reason, "origin": letter.origin, "event": event}
     return msgspec.json.encode(line)

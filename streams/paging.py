@@ -23,5 +23,5 @@ def shown(page: str | None) -> list[str]:
         unpacker = zlib.decompressobj()
         listed = unpacker.decompress(base64.urlsafe_b64decode(page + "=="), _MAX_BYTES)
         return msgspec.json.decode(listed if unpacker.eof else b"", type=list[str])
-    except (ValueError, zlib.error, msgspec.DecodeError):
+    except ValueError, zlib.error, msgspec.DecodeError:
         raise RequestError("`page` is not the `next_page` of an earlier answer") from None

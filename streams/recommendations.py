@@ -102,7 +102,7 @@ class Recommender:
 
     def _live_for(
         self, connection: Connection, user_id: str | None
-    ) -> tuple[str, "Ranker[Any]"] | None:
+    ) -> tuple[str, Ranker[Any]] | None:
         if user_id is None:
             return self._live.get(connection)
         return self._live.for_users(connection, [user_id])[user_id]

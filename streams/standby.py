@@ -54,7 +54,7 @@ def _prepare(connection: Connection, servers: Servers, switch: notices.Coming) -
     try:
         for server in servers(connection):
             server.prepare(connection, switch.name, switch.version)
-    except (ServiceError, DatabaseError):
+    except ServiceError, DatabaseError:
         raise
     except Exception as error:
         expected = isinstance(error, ModelError)

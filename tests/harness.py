@@ -99,7 +99,7 @@ def same(ours, theirs):
     if isinstance(ours, dict):
         return ours.keys() == theirs.keys() and all(same(ours[key], theirs[key]) for key in ours)
     if isinstance(ours, list):
-        return len(ours) == len(theirs) and all(map(same, ours, theirs))
+        return len(ours) == len(theirs) and all(map(same, ours, theirs, strict=True))
     return ours == (
         pytest.approx(theirs, rel=2e-3, abs=1e-3) if isinstance(ours, float) else theirs
     )

@@ -15,7 +15,7 @@ from agristream.sample import fields
 from models.base import Split
 from models.crop import forest
 from models.crop.model import Model, labels_of, log_losses, soil_rows
-from models.crop.product import product
+from models.crop.serving import Served, product
 from models.gpu import on
 from models.members import MEMBERS, unseen_rows
 from models.training import Run, choose_device
@@ -161,7 +161,7 @@ def test_the_serving_network_gives_pytorchs_logits_and_gradients():
     network, columns = model.network.network, model.spec.columns
     inputs = model.spec.encoding.inputs(columns, columns.table(soil_rows(soils(6, 50))))
     ranks, classes, wide = on(RUN.device, inputs)
-    logits, explain = network.explained(ranks, classes, wide)
+    logits, explain = Served(network).explained(ranks, classes, wide)
     expected = network(ranks, classes, wide).mean(0)
     torch.testing.assert_close(logits.float(), expected, atol=1e-4, rtol=0)
 
@@ -169,7 +169,7 @@ def test_the_serving_network_gives_pytorchs_logits_and_gradients():
     weights, values = torch.randn_like(logits), network.spread(ranks, classes).requires_grad_()
     (network._deep(values).mean(0) * weights).sum().backward()
     shares = (values * values.grad) @ network.credit[: values.shape[1]]
-    explain = network.explained(ranks, classes, torch.zeros_like(wide))[1]
+    explain = Served(network).explained(ranks, classes, torch.zeros_like(wide))[1]
     errors = (explain(weights).float() - shares).abs().amax(1)
     assert (errors > 1e-3).sum() <= 2  # rounding may put a unit on the other side of its ReLU
 

@@ -39,7 +39,7 @@ def neighbours_only(monkeypatch):
     """A model to which two texts are duplicates if they differ in at most one place."""
 
     def judge(self, pairs):
-        apart = [sum(map(str.__ne__, a.wording, b.wording)) for a, b in pairs]
+        apart = [sum(map(str.__ne__, a.wording, b.wording, strict=False)) for a, b in pairs]
         return [(1 - n / 50, "duplicate") if n <= 1 else (0.3, "similar") for n in apart]
 
     monkeypatch.setattr(Model, "judge", judge)
@@ -66,7 +66,7 @@ def test_on_the_first_day_a_paraphrase_gets_the_answer_and_another_disease_does_
 
 def test_small_differences_do_not_chain_unlike_questions_into_one_group(store, neighbours_only):
     texts = ["甲甲甲", "甲甲乙", "甲乙乙", "乙乙乙"]
-    store.replay([*map(question, "abcd", texts), answer("a", "一"), answer("b", "二")])
+    store.replay([*map(question, "abcd", texts, strict=True), answer("a", "一"), answer("b", "二")])
     assert outcomes(store) == {
         "a": ("new", "a", None),
         "b": ("duplicate", "a", "一"),
@@ -108,13 +108,17 @@ def test_an_experts_label_corrects_the_match_in_its_own_transaction(store):
 
 
 def test_a_rejection_keeps_a_question_out_of_the_whole_group(store, neighbours_only):
-    store.replay([*map(question, "abc", ["甲甲甲", "甲甲乙", "甲甲丙"]), answer("a", "一")])
+    store.replay(
+        [*map(question, "abc", ["甲甲甲", "甲甲乙", "甲甲丙"], strict=True), answer("a", "一")]
+    )
     store.replay([pair("甲甲乙", "甲甲丙", 0)])
     assert outcomes(store)["c"] == ("similar", "c", None)
 
 
 def test_a_confirmation_lets_a_question_into_the_group(store, neighbours_only):
-    store.replay([*map(question, "abc", ["甲甲甲", "甲甲乙", "丙丙丙"]), answer("a", "一")])
+    store.replay(
+        [*map(question, "abc", ["甲甲甲", "甲甲乙", "丙丙丙"], strict=True), answer("a", "一")]
+    )
     store.replay([pair("甲甲乙", "丙丙丙", 1)])
     assert outcomes(store)["c"] == ("duplicate", "a", "一")
 

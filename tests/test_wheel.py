@@ -33,6 +33,7 @@ def unpacked(tmp_path_factory):
     context, site = tmp_path_factory.mktemp("context"), tmp_path_factory.mktemp("site")
     # A build in a checkout leaves out what git ignores.
     for name in (".gitignore", *re.findall("(?m)^!(.*)", (ROOT / ".dockerignore").read_text())):
+        (context / name).parent.mkdir(exist_ok=True)
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, context / name)
     build = [sys.executable, "-m", "hatchling", "build", "--target=wheel"]
     subprocess.run(build, cwd=context, check=True)

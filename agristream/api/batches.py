@@ -2,17 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Generic, TypeVar
 
 from agristream.api.dependency import QUEUE, crowded
-
-Asked = TypeVar("Asked")
-Answer = TypeVar("Answer")
 
 _AT_ONCE = 64
 
 
-class Batches(Generic[Asked, Answer]):
+class Batches[Asked, Answer]:
     """No request waits for company, and none joins a batch that has begun to read the database."""
 
     def __init__(

@@ -7,12 +7,10 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from schemas.errors import Unreachable
 from streams import WORKER_THREAD
-
-T = TypeVar("T")
 
 QUEUE = 1_000  # requests of one kind that may wait
 # Silence is counted in ticks of the event loop, so a process that stalls blames no server.
@@ -81,7 +79,7 @@ class Desk:
         self._needs, self._room = needs, threads + queue
         self._threads = ThreadPoolExecutor(threads, WORKER_THREAD)
 
-    async def run(self, work: Callable[[], T]) -> T:
+    async def run[T](self, work: Callable[[], T]) -> T:
         if self._needs.problem:
             raise self._needs.unavailable()
         if not self._room:

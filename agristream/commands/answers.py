@@ -76,7 +76,7 @@ def score_table(
             )
         refused = 0
 
-        def answers() -> Generator[Answer, None, None]:
+        def answers() -> Generator[Answer]:
             nonlocal refused
             for batch in _scored(table.entries(), path.name, kind):
                 refused += sum(isinstance(answer, Refusal) for answer in batch)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from rich.table import Table
@@ -28,8 +28,6 @@ from streams import eventlog
 from streams.broker import Broker
 from streams.sender import Sender
 from streams.worker import Worker
-
-R = TypeVar("R")
 
 _VISITOR, _VIEWED = "sample-visitor", ["sample-item-1", "sample-item-6", "sample-item-10"]
 _QUESTION = {"question_id": "sample-new-question", "text": "老师好，稻子发生纹枯病该咋治？"}
@@ -119,7 +117,7 @@ def _stream(running: Services, worker: Worker, events: Iterable[dict[str, Any]])
             running.revive()
 
 
-def _latest(broker: Broker, name: str, key: str, kind: type[R]) -> R:
+def _latest[R](broker: Broker, name: str, key: str, kind: type[R]) -> R:
     values = [record.value for record in broker.read([name]) if record.key == key.encode()]
     return msgspec.json.decode(values[-1] or b"", type=kind)
 

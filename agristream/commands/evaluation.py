@@ -16,7 +16,7 @@ from agristream.settings import read_settings
 from agristream.terminal import progress, say, screen, write_lines
 from models.recommender.evaluation import LONGEST, Figures, evaluate
 from models.training import Run, choose_device
-from schemas.errors import TooLittleData
+from schemas.errors import MissingPackage, TooLittleData
 from store import records, registry
 from streams import training, training_data
 
@@ -58,7 +58,7 @@ def recommender(
                 try:
                     for each in evaluate(items, log, protocol, run, paper, ablation):
                         figures.append(each)
-                except TooLittleData as reason:
+                except (TooLittleData, MissingPackage) as reason:
                     say(f"{protocol}{', paper' if figures else ''} skipped: {reason}")
             found += figures
             if as_json:

@@ -89,7 +89,7 @@ def evaluate(
             axes.legend(loc="lower left")
 
 
-def _show(title: str, found: Sequence["Figures"]) -> None:
+def _show(title: str, found: Sequence[Figures]) -> None:
     """One column for each method."""
     table = Table("", *(each.method for each in found), title=title, box=None)
     columns = [msgspec.to_builtins(each) for each in found]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from math import inf
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from streams.broker import Broker
     from streams.worker import Worker
 
-T = TypeVar("T")
-
 
 def check_device(settings: Settings) -> None:
     """Fail now, and not when the first model arrives."""
@@ -32,7 +30,7 @@ def check_device(settings: Settings) -> None:
 
 
 @contextmanager
-def worker(settings: Settings, kafka: "Broker", url: str) -> Iterator["Worker"]:
+def worker(settings: Settings, kafka: Broker, url: str) -> Iterator[Worker]:
     from streams.worker import Worker
 
     check_device(settings)
@@ -45,7 +43,7 @@ def worker(settings: Settings, kafka: "Broker", url: str) -> Iterator["Worker"]:
 
 
 @contextmanager
-def api(settings: Settings) -> Iterator["Api"]:
+def api(settings: Settings) -> Iterator[Api]:
     from agristream.api.server import Api
 
     check_device(settings)
@@ -55,7 +53,7 @@ def api(settings: Settings) -> Iterator["Api"]:
         yield serving
 
 
-def supervise(running: Services, *roles: "Worker | Api") -> NoReturn:
+def supervise(running: Services, *roles: Worker | Api) -> NoReturn:
     while True:
         time.sleep(1)
         for role in roles:
@@ -97,7 +95,7 @@ def show_keys(as_json: bool) -> None:
     write_lines([msgspec.json.encode(shown)] if as_json else lines)
 
 
-def patiently(reach: Callable[[], T]) -> T:
+def patiently[T](reach: Callable[[], T]) -> T:
     """A role that starts during an outage waits, as it would have had it been running."""
     said = None
     while True:

@@ -42,7 +42,7 @@ def look(settings: Settings) -> Status:
     return status
 
 
-def survey(status: Status, connection: Connection, reach: Callable[[], "Broker"]) -> None:
+def survey(status: Status, connection: Connection, reach: Callable[[], Broker]) -> None:
     """Fill it in. Trouble with Kafka becomes its `problem`, and trouble with PostgreSQL raises."""
     try:
         broker = reach()

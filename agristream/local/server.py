@@ -97,7 +97,7 @@ class Server:
     def port(self, name: str = "port") -> int | None:
         try:
             return int((self.folder / name).read_text())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
 
     def choose_port(self, name: str = "port", other_than: int | None = None) -> int:
@@ -142,7 +142,7 @@ class Server:
                 fcntl.flock(file, against | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             pass
         return False
 

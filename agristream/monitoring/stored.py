@@ -24,7 +24,7 @@ def gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> M
     return family
 
 
-def lag(connection: Connection, broker: "Broker") -> Iterator[Metric]:
+def lag(connection: Connection, broker: Broker) -> Iterator[Metric]:
     from streams.positions import unapplied
 
     waiting = dict.fromkeys(broker.sources, 0)

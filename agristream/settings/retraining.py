@@ -12,7 +12,7 @@ def _cron(given: str) -> str:
         return "off"
     try:
         next(CronSim(given, datetime.now(UTC)))
-    except (CronSimError, StopIteration):
+    except CronSimError, StopIteration:
         raise ValueError("give a cron expression such as `0 3 * * *`, or `off`") from None
     return given
 

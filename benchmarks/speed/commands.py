@@ -16,7 +16,7 @@ def table(stage: Stage) -> Iterator[str]:
     yield f"| `agristream …` | {_SMALL} rows, s | Large | s | MiB |\n" + "| --- " * 5 + "|"
     sizes = dict.fromkeys(_LARGE, _SMALL), {name: stage.sized(n) for name, n in _LARGE.items()}
     sites = stage.site(), stage.site()
-    for steps in zip(*map(_steps, sites, sizes), strict=True):
+    for steps in zip(*map(_steps, sites, sizes, strict=True), strict=True):
         small, large = (
             site.finish([AGRISTREAM, *words], keep=False)[1]
             for site, (_, _, words) in zip(sites, steps, strict=True)

@@ -87,7 +87,7 @@ class Site:
         return list(map(json.loads, printed.splitlines() if keep else ())), sample
 
     @contextmanager
-    def running(self, words: Words) -> Iterator["subprocess.Popen[bytes]"]:
+    def running(self, words: Words) -> Iterator[subprocess.Popen[bytes]]:
         with tempfile.TemporaryFile("w+") as log:
             process = subprocess.Popen(
                 words, env=self.env, cwd=self.folder, stdout=subprocess.PIPE, stderr=log
@@ -158,7 +158,7 @@ class Stage:
         return round(count * self.scale)
 
 
-def wait_for(done: Callable[[], object], process: "subprocess.Popen[bytes]") -> None:
+def wait_for(done: Callable[[], object], process: subprocess.Popen[bytes]) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not done():
         if process.poll() is not None or time.monotonic() > deadline:
@@ -166,11 +166,11 @@ def wait_for(done: Callable[[], object], process: "subprocess.Popen[bytes]") -> 
         time.sleep(0.2)
 
 
-def usage(process: "subprocess.Popen[bytes]", rate: float, **notes: float) -> Sample:
+def usage(process: subprocess.Popen[bytes], rate: float, **notes: float) -> Sample:
     return Sample(rate, sum(psutil.Process(process.pid).cpu_times()[:4]), _peak_mib(process), notes)
 
 
-def _peak_mib(process: "subprocess.Popen[bytes]") -> float:
+def _peak_mib(process: subprocess.Popen[bytes]) -> float:
     """0 once it has ended."""
     found = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
     return sum(map(int, found)) / 1024

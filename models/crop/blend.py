@@ -1,5 +1,6 @@
 """The default crop model: Wide & Deep and two forests, each weighted by how well it did."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch.nn import functional
 
 from models.crop import forest, network
 from models.crop.network import Inputs, Layout
+from models.crop.serving import Served
 from models.gpu import Rows, at_once, on
 from models.members import Mask, Spread
 from models.training import Run, device_of, in_order, infer
@@ -47,13 +49,18 @@ class Blend(nn.Module):
         self.register_buffer("weights", torch.tensor(_USUAL_WEIGHTS))
         self.register_buffer("needed", torch.zeros(len(layout.number_sources) + self._classes))
 
+    @cached_property
+    def _served(self) -> Served:
+        """Not for use before training has ended."""
+        return Served(self.network)
+
     def rank(self, inputs: Inputs) -> Ranked:
         device, crops, layout = device_of(self), len(self.prior), self.network.layout
 
         def answer(rows: Rows) -> Tensor:
             ranks, classes, wide = on(device, inputs.take(rows))
             leaves = self.forests.leaves(self.values(ranks, classes))
-            logits, explain = self.network.explained(ranks, classes, wide)
+            logits, explain = self._served.explained(ranks, classes, wide)
             grown = self.forests.chances(leaves).double().mean(2)
             weights = self._weights(ranks, classes)
             chances = self._mixed(self._shifts(logits, grown), weights).softmax(1)

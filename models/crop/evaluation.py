@@ -95,5 +95,5 @@ def _outcome(method: str, chances: Floats, truth: NDArray[np.int64], crops: list
         float(log_losses(chances, truth).mean()),
         float(np.abs(sums[0] - sums[1]).sum() / len(truth)),
     )
-    shown = counts >= min(10, counts.max())
+    shown = counts >= min(10, int(counts.max()))
     return Outcome(figures, crops, confusion, (sums[:, shown] / counts[shown]).T)

@@ -1,10 +1,9 @@
 """Wide & Deep, once for each member: embedded numbers in the deep part, crosses in the wide one."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -14,7 +13,6 @@ from torch.nn import functional
 
 from models import members
 from models.adam import Adam
-from models.crop.product import product
 from models.gpu import Arrays, Rows, at_once, on
 from models.members import MEMBERS, Mask
 from models.training import Run, device_of, falling, fit, in_order, infer
@@ -60,12 +58,6 @@ class Layout(NamedTuple):
         return Inputs(*members.hide(inputs.ranks, inputs.classes, by_input), inputs.wide * ~crossed)
 
 
-class _Layer(NamedTuple):
-    weight: Tensor
-    bias: Tensor
-    transposed: Tensor
-
-
 class Network(nn.Module):
     credit: Tensor
 
@@ -90,6 +82,11 @@ class Network(nn.Module):
         crossed = _WIDE * functional.embedding_bag(slots, self.wide, mode="sum", padding_idx=0)
         return self._deep(values) + crossed.view(len(wide), MEMBERS, self.crops).transpose(0, 1)
 
+    @torch.no_grad()
+    def mean_wide(self) -> Tensor:
+        """(wide features, crops): what each adds to the members' mean logits."""
+        return _WIDE * self.wide.double().view(-1, MEMBERS, self.crops).mean(1)
+
     def _deep(self, values: Tensor) -> Tensor:
         for layer in self.deep[:-1]:
             values = layer(values).relu()
@@ -107,41 +104,6 @@ class Network(nn.Module):
             MEMBERS,
             self.crops,
         )
-
-    def explained(
-        self, ranks: Tensor, classes: Tensor, wide: Tensor
-    ) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        """The members' mean logits, and a function that shares a weighted sum of them out.
-
-        It gives (rows, sources). In the deep part a share is input times gradient, since a source
-        with no value has inputs of 0. Not for use before training has ended.
-        """
-        values = self.spread(ranks.double(), classes)
-        crossed = self._mean_wide[wide]
-        outputs = [values.float().expand(MEMBERS, -1, -1)]
-        for layer in self._layers:
-            found = product(outputs[-1], layer.weight).add_(layer.bias)
-            outputs.append(found if layer is self._layers[-1] else found.relu_())
-
-        def explain(weights: Tensor) -> Tensor:
-            slopes = weights.float().expand(MEMBERS, -1, -1)
-            for layer, read in zip(self._layers[:0:-1], outputs[-2:0:-1], strict=True):
-                slopes = product(slopes, layer.transposed).mul_(read.sign())
-            slopes = product(slopes, self._layers[0].transposed).double().mean(0)
-            shares = [values * slopes, (crossed * weights.unsqueeze(1)).sum(2)]
-            return torch.cat(shares, 1) @ self.credit.double()
-
-        return outputs[-1].double().mean(0) + crossed.sum(1), explain
-
-    @cached_property
-    def _mean_wide(self) -> Tensor:
-        return _WIDE * self.wide.detach().double().view(-1, MEMBERS, self.crops).mean(1)
-
-    @cached_property
-    def _layers(self) -> list[_Layer]:
-        found: list[Any] = list(self.deep)
-        weights = [(each.weight.detach(), each.bias.detach()) for each in found]
-        return [_Layer(weight, bias, weight.mT.contiguous()) for weight, bias in weights]
 
 
 def train(

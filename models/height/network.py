@@ -136,7 +136,7 @@ def train(network: Network, trees: Trees, unseen: Mask, rng: np.random.Generator
 
     def arrays(rows: Rows) -> Arrays:
         plots, seen = np.unique(part[rows], return_inverse=True)[1], ~unseen[:, rows]
-        hidden = members.gaps(plots.max() + 1, columns, _SPARSE_SHARE, rng)[plots]
+        hidden = members.gaps(int(plots.max()) + 1, columns, _SPARSE_SHARE, rng)[plots]
         ranks, classes = members.hide(trees.ranks[rows], trees.classes[rows], hidden)
         batch = trees.take(rows)._replace(ranks=ranks, classes=classes, plots=plots)
         return [*batch.arrays(), seen & partly_known(plots, rng), seen]

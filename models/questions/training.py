@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -24,8 +23,6 @@ from models.questions.model import Data, Model, Spec, starter_model
 from models.questions.written import Labelled
 from models.training import Run
 from models.word2vec import DIMENSIONS, train_vectors
-
-M = TypeVar("M", bound=Model)
 
 _TRAINING_PAIRS, _CALIBRATION_PAIRS = 5_000, 1_000  # written pairs make up these numbers
 _MIN_FOR_MORE = 2_000  # training pairs, for the networks that do not go on from the starter
@@ -56,7 +53,7 @@ def from_written_questions(run: Run) -> Model:
     return _set_thresholds(_with_curve(model, held_out, run), [], held_out)
 
 
-def default(kind: type[M], data: Data, run: Run) -> M:
+def default[M: Model](kind: type[M], data: Data, run: Run) -> M:
     rng, pairs, stand_ins = random.Random(run.seed), data.train, list[Labelled]()
     if (short := _TRAINING_PAIRS - len(pairs)) > 0:
         pairs = pairs + written.draw_pairs(written.families("train", data.lexicon), rng)[:short]
@@ -73,7 +70,7 @@ def default(kind: type[M], data: Data, run: Run) -> M:
     return _set_thresholds(model, data.held_out, stand_ins)
 
 
-def paper(kind: type[M], data: Data, run: Run) -> M:
+def paper[M: Model](kind: type[M], data: Data, run: Run) -> M:
     paired = [each.wording for each in _meanings(data.train)]
     corpus = dict.fromkeys([*paired, *map(normalise, data.questions)])
     characters, vectors = train_vectors(
@@ -102,7 +99,7 @@ def _meanings(pairs: Sequence[Labelled]) -> list[Meaning]:
     return list(dict.fromkeys(each for a, b, _ in pairs for each in (a, b)))
 
 
-def _grown(kind: type[M], pairs: list[Labelled], run: Run) -> M:
+def _grown[M: Model](kind: type[M], pairs: list[Labelled], run: Run) -> M:
     """The starter, with room for the terms of these pairs."""
     start = starter_model(run.device)[1]
     vocabulary = (start.spec.vocabulary or Vocabulary()).extended(_meanings(pairs))
@@ -159,17 +156,17 @@ def _strangers(pairs: list[Labelled], vectors: dict[Meaning, Floats]) -> list[La
     return made
 
 
-def _as_served(model: M, run: Run) -> M:
+def _as_served[M: Model](model: M, run: Run) -> M:
     return model.load(model.save(), run.device)
 
 
-def _with_curve(model: M, held_out: list[Labelled], run: Run) -> M:
+def _with_curve[M: Model](model: M, held_out: list[Labelled], run: Run) -> M:
     model = _as_served(model, run)
     model.spec.curve = Curve.fit(model.scores(held_out), np.array([p.same for p in held_out]))
     return model
 
 
-def _with_twin(model: M, data: Data, held_out: list[Labelled], run: Run) -> M:
+def _with_twin[M: Model](model: M, data: Data, held_out: list[Labelled], run: Run) -> M:
     """Where labels are loose and the lexicon is of little use, the paper's cosine adds much."""
     twin = paper(type(model), replace(data, train=data.train[:_MAX_PER_EPOCH]), run)
     joint = type(model)(msgspec.structs.replace(model.spec, twin=twin.spec), run.device)
@@ -179,7 +176,7 @@ def _with_twin(model: M, data: Data, held_out: list[Labelled], run: Run) -> M:
     return joint if beats(joint.losses(data), model.losses(data)) else model
 
 
-def _with_reader(model: M, data: Data, held_out: list[Labelled], run: Run) -> M:
+def _with_reader[M: Model](model: M, data: Data, held_out: list[Labelled], run: Run) -> M:
     """It makes a match many times slower, so it is kept only if it clearly helps."""
     from models.questions.reader import Reader  # transformers takes seconds to import
 
@@ -201,7 +198,7 @@ def _with_reader(model: M, data: Data, held_out: list[Labelled], run: Run) -> M:
     return model
 
 
-def _set_thresholds(model: M, own: list[Labelled], stand_ins: list[Labelled]) -> M:
+def _set_thresholds[M: Model](model: M, own: list[Labelled], stand_ins: list[Labelled]) -> M:
     """Written pairs stand in only where the own ones are too few to vouch for any threshold."""
     pairs = own + stand_ins
     same, chances = np.array([pair.same for pair in pairs]), model.probabilities(pairs)

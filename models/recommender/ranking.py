@@ -6,10 +6,11 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from models.base import Floats, Spec, Split, TrainedModel, draw, require
+from models.base import Floats, Split, TrainedModel, draw, require
 from models.cores import work_through
 from models.gpu import within_memory
 from models.layers import pad
@@ -41,7 +42,7 @@ class Data(Split[History]):
         return Catalogue(self.items)
 
 
-class Ranker(TrainedModel[Data, Spec]):
+class Ranker[Spec: msgspec.Struct](TrainedModel[Data, Spec]):
     loss_name = "1 - NDCG@10"
     baseline_name = "popular items"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,10 +11,8 @@ from store import records
 from store.database import Connection
 from store.records import Records
 
-E = TypeVar("E", bound=Event)
 
-
-class Changes(NamedTuple, Generic[E]):
+class Changes[E: Event](NamedTuple):
     """By key, as now stored."""
 
     added: dict[str, E]
@@ -39,14 +37,14 @@ def supersedes(new: datetime | None, old: datetime | None) -> bool:
     return new is None or old is None or new >= old
 
 
-def latest(old: E, new: E) -> E:
+def latest[E: Event](old: E, new: E) -> E:
     if not supersedes(new.timestamp, old.timestamp):
         return old
     # Keeping the latest timestamp seen is what makes loading a file twice change nothing.
     return replace(new, timestamp=new.timestamp or old.timestamp)
 
 
-def upsert(
+def upsert[E: Event](
     connection: Connection,
     table: Records[E],
     events: Sequence[E],

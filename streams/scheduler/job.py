@@ -30,7 +30,7 @@ class Job(msgspec.Struct):
     encoder: str | None
 
 
-def start(job: Job) -> "subprocess.Popen[bytes]":
+def start(job: Job) -> subprocess.Popen[bytes]:
     """Closing its standard input ends it. The job goes that way too, since it holds a password."""
     # -P: the working folder may hold someone's own `models.py`.
     command = [sys.executable, "-P", "-m", __name__]
@@ -66,7 +66,7 @@ def _main() -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         _train(job)
-    except (AgristreamError, DatabaseError):
+    except AgristreamError, DatabaseError:
         sys.exit(1)  # the run's record says why, or else the parent makes one
 
 

@@ -1,4 +1,7 @@
-"""A matrix product whose rows come out the same in any batch."""
+"""A trained Wide & Deep as it serves: explained, and with the same answer in any batch."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -6,8 +9,42 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from models.compiled import compiled
+from models.crop.network import Network
+from models.members import MEMBERS
 
 _Stack = NDArray[np.float32]
+
+
+class Served:
+    def __init__(self, network: Network) -> None:
+        layers: list[Any] = list(network.deep)
+        self._network, self._wide = network, network.mean_wide()
+        self._layers = [(each.weight.detach(), each.bias.detach()) for each in layers]
+        self._backwards = [weight.mT.contiguous() for weight, _ in self._layers]
+
+    def explained(
+        self, ranks: Tensor, classes: Tensor, wide: Tensor
+    ) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        """The members' mean logits, and a function that shares a weighted sum of them out.
+
+        It gives (rows, sources). In the deep part a share is input times gradient, since a source
+        with no value has inputs of 0.
+        """
+        values, crossed = self._network.spread(ranks.double(), classes), self._wide[wide]
+        outputs = [values.float().expand(MEMBERS, -1, -1)]
+        for number, (weight, bias) in enumerate(self._layers, 1):
+            found = product(outputs[-1], weight).add_(bias)
+            outputs.append(found if number == len(self._layers) else found.relu_())
+
+        def explain(weights: Tensor) -> Tensor:
+            slopes = weights.float().expand(MEMBERS, -1, -1)
+            for back, read in zip(self._backwards[:0:-1], outputs[-2:0:-1], strict=True):
+                slopes = product(slopes, back).mul_(read.sign())
+            slopes = product(slopes, self._backwards[0]).double().mean(0)
+            shares = [values * slopes, (crossed * weights.unsqueeze(1)).sum(2)]
+            return torch.cat(shares, 1) @ self._network.credit.double()
+
+        return outputs[-1].double().mean(0) + crossed.sum(1), explain
 
 
 def product(values: Tensor, weights: Tensor) -> Tensor:
