@@ -3,6 +3,7 @@
 import csv
 import random
 import socket
+import sys
 import zlib
 from functools import cache
 from pathlib import Path
@@ -206,7 +207,21 @@ def test_the_papers_variant_learns_from_its_pairs_alone():
     assert Model.load(model.save(), CPU).losses(data) == pytest.approx(model.losses(data))
 
 
-def test_the_papers_cosine_is_kept_as_a_further_score_where_it_helps(monkeypatch):
+@pytest.fixture
+def no_gensim(monkeypatch):
+    for name in ("gensim", "gensim.models"):
+        monkeypatch.setitem(sys.modules, name, None)
+
+
+def test_without_gensim_the_papers_variant_says_how_to_get_it(no_gensim):
+    with pytest.raises(ModelError, match=r"needs gensim: run `sh infra/get_gensim\.sh"):
+        Model.train(Model.split(local_pairs(300), []), "paper", Run(DEVICE))
+
+
+@pytest.mark.parametrize("gensim", [True, False])
+def test_the_papers_cosine_is_kept_as_a_further_score_where_it_helps(monkeypatch, request, gensim):
+    if not gensim:
+        request.getfixturevalue("no_gensim")
     monkeypatch.setattr(training, "_learn", lambda *_: None)  # the aligners stay ignorant
     monkeypatch.setattr(training, "_MIN_FOR_MORE", 0)
     monkeypatch.setattr(training, "_CALIBRATION_PAIRS", 0)

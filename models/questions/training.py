@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from importlib.util import find_spec
 
 import msgspec
 import numpy as np
@@ -70,12 +71,15 @@ def default[M: Model](kind: type[M], data: Data, run: Run) -> M:
     return _set_thresholds(model, data.held_out, stand_ins)
 
 
-def paper[M: Model](kind: type[M], data: Data, run: Run) -> M:
+def paper[M: Model](kind: type[M], data: Data, run: Run, cbow: bool = True) -> M:
+    """Without `cbow`, the characters start as random vectors."""
     paired = [each.wording for each in _meanings(data.train)]
-    corpus = dict.fromkeys([*paired, *map(normalise, data.questions)])
-    characters, vectors = train_vectors(
-        [list(text) for text in corpus], skip_gram=False, min_count=1, seed=run.seed
-    )
+    corpus = [list(text) for text in dict.fromkeys([*paired, *map(normalise, data.questions)])]
+    if cbow:
+        characters, vectors = train_vectors(corpus, skip_gram=False, min_count=1, seed=run.seed)
+    else:
+        characters = sorted({each for text in corpus for each in text})
+        vectors = run.start().standard_normal((len(characters), DIMENSIONS), np.float32)
     rng = run.start()
     model = kind(Spec(characters, None, guards.harmless_words(data.train)), run.device)
     # At one length, a rare character such as a pest's name weighs as much as a common one.
@@ -168,7 +172,8 @@ def _with_curve[M: Model](model: M, held_out: list[Labelled], run: Run) -> M:
 
 def _with_twin[M: Model](model: M, data: Data, held_out: list[Labelled], run: Run) -> M:
     """Where labels are loose and the lexicon is of little use, the paper's cosine adds much."""
-    twin = paper(type(model), replace(data, train=data.train[:_MAX_PER_EPOCH]), run)
+    some = replace(data, train=data.train[:_MAX_PER_EPOCH])
+    twin = paper(type(model), some, run, cbow=find_spec("gensim") is not None)
     joint = type(model)(msgspec.structs.replace(model.spec, twin=twin.spec), run.device)
     twin_weights = twin.network.state_dict(prefix="twin.")
     joint.network.load_state_dict(model.network.state_dict() | twin_weights)
