@@ -1,6 +1,7 @@
-"""Token vectors from gensim, for words of the catalogue and characters of questions."""
+"""Token vectors, for words of the catalogue and characters of questions."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,3 +37,26 @@ def train_vectors(
         seed=seed,
     )
     return list(model.wv.index_to_key), model.wv.vectors
+
+
+def counted_vectors(
+    sentences: Sequence[Sequence[str]], seed: int
+) -> tuple[list[str], NDArray[np.float32]]:
+    """Nearly as good, with no gensim: the SVD of the neighbours' positive mutual information."""
+    from scipy.sparse import coo_array
+    from sklearn.utils.extmath import randomized_svd
+
+    tokens, numbers = np.unique([*chain.from_iterable(sentences)], return_inverse=True)
+    places = np.repeat(np.arange(len(sentences)), [len(each) for each in sentences])
+    counts = coo_array(shape := (len(tokens), len(tokens)))
+    for apart in range(1, WINDOW + 1):
+        near = np.flatnonzero(places[apart:] == places[:-apart])
+        weights = np.full(len(near), WINDOW + 1.0 - apart)
+        counts += coo_array((weights, (numbers[near], numbers[near + apart])), shape)
+    counts = (counts + counts.T).tocoo()
+    smoothed = (totals := counts.sum(1)) ** 0.75
+    expected = totals[counts.row] * smoothed[counts.col] / smoothed.sum()
+    counts.data = np.log(counts.data / expected).clip(min=0)
+    directions, sizes, _ = randomized_svd(counts.tocsr(), DIMENSIONS, random_state=seed)
+    vectors = np.pad(directions * sizes**0.5, [(0, 0), (0, DIMENSIONS - len(sizes))])
+    return tokens.tolist(), vectors.astype(np.float32)

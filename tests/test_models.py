@@ -23,6 +23,7 @@ from models.height.curve import Curve
 from models.height.features import fit_curve
 from models.layers import BiLSTM
 from models.training import Run, choose_device
+from models.word2vec import DIMENSIONS, counted_vectors
 from schemas.errors import ModelError, TooLittleData
 from schemas.events import Reading
 
@@ -92,6 +93,14 @@ def test_adam_steps_as_pytorchs_class_does(decay):
             network(inputs).square().sum().backward()
             optimizer.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_counted_vectors_are_alike_for_tokens_in_like_company():
+    tokens, vectors = counted_vectors(["xay", "xby", "pcq", "z"], seed=0)
+    by_token = dict(zip(tokens, vectors, strict=True))
+    assert vectors.shape == (8, DIMENSIONS)
+    assert by_token["a"] @ by_token["b"] > 0.1 > abs(by_token["a"] @ by_token["c"])
+    assert np.isfinite(counted_vectors(["a", "b"], seed=0)[1]).all()
 
 
 def test_the_bilstm_equals_pytorchs_on_each_unpadded_sequence():

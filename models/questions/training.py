@@ -23,7 +23,7 @@ from models.questions.lexicon import Lexicon, Meaning
 from models.questions.model import Data, Model, Spec, starter_model
 from models.questions.written import Labelled
 from models.training import Run
-from models.word2vec import DIMENSIONS, train_vectors
+from models.word2vec import DIMENSIONS, counted_vectors, train_vectors
 
 _TRAINING_PAIRS, _CALIBRATION_PAIRS = 5_000, 1_000  # written pairs make up these numbers
 _MIN_FOR_MORE = 2_000  # training pairs, for the networks that do not go on from the starter
@@ -72,14 +72,12 @@ def default[M: Model](kind: type[M], data: Data, run: Run) -> M:
 
 
 def paper[M: Model](kind: type[M], data: Data, run: Run, cbow: bool = True) -> M:
-    """Without `cbow`, the characters start as random vectors."""
     paired = [each.wording for each in _meanings(data.train)]
     corpus = [list(text) for text in dict.fromkeys([*paired, *map(normalise, data.questions)])]
     if cbow:
         characters, vectors = train_vectors(corpus, skip_gram=False, min_count=1, seed=run.seed)
     else:
-        characters = sorted({each for text in corpus for each in text})
-        vectors = run.start().standard_normal((len(characters), DIMENSIONS), np.float32)
+        characters, vectors = counted_vectors(corpus, run.seed)
     rng = run.start()
     model = kind(Spec(characters, None, guards.harmless_words(data.train)), run.device)
     # At one length, a rare character such as a pest's name weighs as much as a common one.
