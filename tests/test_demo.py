@@ -43,9 +43,9 @@ def test_the_demo_shows_four_answers_from_trained_models(demo):
         "Tree height (height-4)",
         "90% interval",
         "synthetic",
-        "epochs at most",
     ):
         assert expected in demo.output
+    assert re.search(r"\d+ of \d+ epochs", demo.output)  # which ones show depends on the clock
     assert "#key=" not in demo.output and "The scheduler has" not in demo.output
     assert not demo.processes()
 
