@@ -1,6 +1,8 @@
 VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 BIN := .venv/bin
+# Where Python may not write bytecode, each command would compile PyTorch anew.
+export UV_COMPILE_BYTECODE := 1
 
 .PHONY: install demo test soak bench lint constraints
 
