@@ -21,7 +21,8 @@ def test_light_commands_do_not_import_pytorch(command, arguments):
 
 def test_the_networks_import_with_only_pytorch_and_numpy():
     script = (
-        "import sys; sys.modules.update(dict.fromkeys(['msgspec', 'faiss', 'gensim', 'numba']));"
+        "import sys;"
+        "sys.modules.update(dict.fromkeys(['msgspec', 'faiss', 'gensim', 'jieba', 'numba']));"
         "import agristream.sample, models.crop.network, models.height.network,"
         "models.questions.network, models.questions.aligner.network, models.recommender.network"
     )
